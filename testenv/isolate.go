@@ -1,0 +1,36 @@
+package testenv
+
+import (
+	"os"
+	"strings"
+)
+
+const awsRegion = "us-east-1"
+
+// Isolate keeps this process and its children away from the developer's AWS account, the instance
+// metadata service and their own PostgreSQL. Call it first in TestMain.
+func Isolate() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "PG") {
+			os.Unsetenv(name)
+		}
+	}
+	// Nothing can listen on port 0, so a client that was given no endpoint fails.
+	for _, variable := range awsEnv("http://"+loopback+":0", "testing", "testing") {
+		name, value, _ := strings.Cut(variable, "=")
+		os.Setenv(name, value)
+	}
+}
+
+// awsEnv leaves an AWS SDK nothing to discover.
+func awsEnv(endpoint, accessKey, secretKey string) []string {
+	return []string{
+		"AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ENDPOINT_URL=" + endpoint,
+		"AWS_ACCESS_KEY_ID=" + accessKey,
+		"AWS_SECRET_ACCESS_KEY=" + secretKey,
+		"AWS_REGION=" + awsRegion,
+		"AWS_CONFIG_FILE=" + os.DevNull,
+		"AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+	}
+}
