@@ -1,0 +1,22 @@
+export CGO_ENABLED = 0
+
+.PHONY: build test test-quick lint demo
+
+build:
+	go build -o bin/lakefeed ./cmd/lakefeed
+
+# The tests find or install the servers that they need: see testenv/doc.go.
+test:
+	go test -tags trino -timeout 30m ./...
+
+# Everything that needs no Trino.
+test-quick:
+	go test -timeout 30m ./...
+
+lint:
+	go run ./testenv/cmd/importcheck
+	go vet -tags trino ./...
+	go run ./testenv/cmd/tool golangci-lint run
+
+demo: build
+	go run ./testenv/demo bin/lakefeed
