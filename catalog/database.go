@@ -1,0 +1,88 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite" // the embedded catalog's driver
+)
+
+func openDatabase(ctx context.Context, o Options, storage *Storage) (*sql.DB, sqlcatalog.SupportedDialect, error) {
+	if o.URL != "" {
+		db, err := openPostgres(ctx, o.URL)
+		return db, sqlcatalog.Postgres, err
+	}
+	if storage.folder == "" {
+		return nil, "", errors.New("an S3 warehouse needs a catalog: set lake.catalog to a postgres:// URL")
+	}
+	db, err := openSQLite(filepath.Join(storage.folder, "catalog.db"), o.Create)
+	return db, sqlcatalog.SQLite, err
+}
+
+func openPostgres(ctx context.Context, address string) (*sql.DB, error) {
+	config, err := pgx.ParseConfig(address)
+	if err != nil {
+		return nil, err
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 15 * time.Second
+	}
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(4)
+	db.SetMaxIdleConns(4)
+	if err := db.PingContext(ctx); err != nil {
+		_ = db.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+func openSQLite(path string, create bool) (*sql.DB, error) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && !create {
+		return nil, fmt.Errorf("%s: %w", path, ErrNotFound)
+	}
+	if err := makeFolder(filepath.Dir(path)); err != nil {
+		return nil, err
+	}
+	// Writers take their lock up front: SQLite does not wait for a lock that is
+	// upgraded later. EXTRA makes a commit survive a power cut.
+	address := url.URL{Scheme: "file", Path: path,
+		RawQuery: "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=synchronous(EXTRA)"}
+	db, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(1)
+	return db, nil
+}
+
+// ensureTables creates the catalog's tables only if they are missing, so that
+// a role without the right to create can use a catalog that was set up for it.
+func ensureTables(ctx context.Context, db *sql.DB, dialect sqlcatalog.SupportedDialect, c *sqlcatalog.Catalog, create bool) error {
+	query := `SELECT count(*) = 2 FROM sqlite_master WHERE name IN ('iceberg_tables', 'iceberg_namespace_properties')`
+	if dialect == sqlcatalog.Postgres {
+		query = `SELECT to_regclass('iceberg_tables') IS NOT NULL AND to_regclass('iceberg_namespace_properties') IS NOT NULL`
+	}
+	var exists bool
+	if err := db.QueryRowContext(ctx, query).Scan(&exists); err != nil || exists {
+		return err
+	}
+	if !create {
+		return fmt.Errorf("table iceberg_tables: %w", ErrNotFound)
+	}
+	if c.CreateSQLTables(ctx) == nil {
+		return nil
+	}
+	// Two pipelines that start together can collide in CREATE TABLE IF NOT EXISTS.
+	return c.CreateSQLTables(ctx)
+}

@@ -1,0 +1,160 @@
+// Package checkpoint owns the format in which progress is stored in the lake,
+// and the rules to resume, skip, publish and acknowledge. It has no I/O, clock
+// or goroutine.
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// format is the version of everything that this package encodes.
+const format = 1
+
+const (
+	keyFormat     = "lakefeed.format"
+	keyPipeline   = "lakefeed.pipeline"
+	keySource     = "lakefeed.source"
+	keyTable      = "lakefeed.source-table"
+	keyOffset     = "lakefeed.offset"
+	keySourceTime = "lakefeed.source-time"
+	keySchema     = "lakefeed.source-schema"
+	keyCommitID   = "lakefeed.commit-id"
+	keyExact      = "lakefeed.exact"
+	keyNulled     = "lakefeed.nulled-values"
+	keyLoad       = "lakefeed.load"
+	keySequence   = "lakefeed.sequence-number"
+)
+
+// Position is a place in one source's log. Whatever the source needs to read
+// on from there, such as the start of an undecided transaction, is part of it.
+type Position interface {
+	// String returns the stored form, which people can read too.
+	String() string
+	// Covers reports whether everything up to other is also up to this one.
+	Covers(other Position) bool
+}
+
+// Checkpoint says which state of the source a snapshot holds.
+type Checkpoint struct {
+	Pipeline string
+	Source   string // the server's identity
+	Table    string // the source table's name
+	// Offset is a Position between transactions.
+	Offset     string
+	SourceTime time.Time
+	// Schema is the SchemaID of the source table's definition at Offset.
+	Schema   string
+	CommitID string
+	// Exact says that the snapshot equals the source table at Offset.
+	Exact bool
+	// Nulled counts the values stored as null because no type could hold them.
+	Nulled int64
+	// Load is set while the snapshot is part of an unfinished load.
+	Load *Load
+}
+
+// SchemaID names a source's description of a table. The description itself is
+// too large to repeat in every snapshot.
+func SchemaID(definition string) string {
+	sum := sha256.Sum256([]byte(definition))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Encode returns the checkpoint as entries of a snapshot summary.
+func (c Checkpoint) Encode() map[string]string {
+	entries := map[string]string{
+		keyFormat:   strconv.Itoa(format),
+		keyPipeline: c.Pipeline,
+		keySource:   c.Source,
+		keyTable:    c.Table,
+		keyOffset:   c.Offset,
+		keySchema:   c.Schema,
+		keyCommitID: c.CommitID,
+		keyExact:    strconv.FormatBool(c.Exact),
+		keyNulled:   strconv.FormatInt(c.Nulled, 10),
+	}
+	entries[keySourceTime] = c.SourceTime.UTC().Format(time.RFC3339Nano)
+	if c.Load != nil {
+		text, _ := json.Marshal(c.Load) // plain fields cannot fail
+		entries[keyLoad] = string(text)
+	}
+	return entries
+}
+
+// Decode reads what Encode wrote. It returns nil if the entries hold no
+// checkpoint, and an error if they hold a damaged or a newer one.
+func Decode(entries map[string]string) (*Checkpoint, error) {
+	version, ok := entries[keyFormat]
+	if !ok {
+		return nil, nil
+	}
+	if version != strconv.Itoa(format) {
+		return nil, fmt.Errorf("the checkpoint has format %q and this lakefeed reads format %d: upgrade lakefeed", version, format)
+	}
+	for _, key := range []string{keyPipeline, keySource, keyOffset, keyCommitID} {
+		if entries[key] == "" {
+			return nil, fmt.Errorf("the checkpoint is damaged: it lacks %s", key)
+		}
+	}
+	c := &Checkpoint{
+		Pipeline: entries[keyPipeline],
+		Source:   entries[keySource],
+		Table:    entries[keyTable],
+		Offset:   entries[keyOffset],
+		Schema:   entries[keySchema],
+		CommitID: entries[keyCommitID],
+	}
+	var err error
+	if c.SourceTime, err = time.Parse(time.RFC3339Nano, entries[keySourceTime]); err != nil {
+		return nil, damaged(keySourceTime, err)
+	}
+	if c.Exact, err = strconv.ParseBool(entries[keyExact]); err != nil {
+		return nil, damaged(keyExact, err)
+	}
+	if c.Nulled, err = strconv.ParseInt(entries[keyNulled], 10, 64); err != nil {
+		return nil, damaged(keyNulled, err)
+	}
+	if text, ok := entries[keyLoad]; ok {
+		c.Load = new(Load)
+		if err := json.Unmarshal([]byte(text), c.Load); err != nil {
+			return nil, damaged(keyLoad, err)
+		}
+	}
+	return c, nil
+}
+
+func damaged(key string, err error) error {
+	return fmt.Errorf("the checkpoint is damaged: %s: %w", key, err)
+}
+
+// Copy is the checkpoint of the last commit to main, as kept in the table's
+// properties, where it outlives other engines' expiry of snapshots.
+type Copy struct {
+	Checkpoint
+	Sequence int64
+}
+
+// Encode returns the copy as table properties.
+func (c Copy) Encode() map[string]string {
+	entries := c.Checkpoint.Encode()
+	entries[keySequence] = strconv.FormatInt(c.Sequence, 10)
+	return entries
+}
+
+// DecodeCopy reads what Copy.Encode wrote, as Decode does.
+func DecodeCopy(properties map[string]string) (*Copy, error) {
+	c, err := Decode(properties)
+	if c == nil {
+		return nil, err
+	}
+	sequence, err := strconv.ParseInt(properties[keySequence], 10, 64)
+	if err != nil {
+		return nil, damaged(keySequence, err)
+	}
+	return &Copy{*c, sequence}, nil
+}

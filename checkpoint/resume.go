@@ -1,0 +1,120 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrLostPosition means that the source has dropped changes that a table
+// needs, although lakefeed never acknowledged them.
+var ErrLostPosition = errors.New("the source no longer holds the changes that the table needs")
+
+// Log is what a source can still deliver.
+type Log interface {
+	// Source returns the server's identity.
+	Source() string
+	// Continues returns an error, with the reason, unless positions taken under
+	// the given identity mean the same in this log.
+	Continues(source string) error
+	// Parse reads what Position.String wrote.
+	Parse(offset string) (Position, error)
+	// Holds returns an error, which says what is left, unless every change
+	// after the position can be delivered.
+	Holds(Position) error
+}
+
+// Table is everything that decides how one table starts.
+type Table struct {
+	Pipeline    string
+	SourceTable string
+	History     History
+	// Entry is the table's row in the ledger, if it has one.
+	Entry *Entry
+}
+
+// Start is how a table starts: it resumes, or it is loaded afresh.
+type Start struct {
+	// Resume is the checkpoint to go on from, or nil for a fresh load.
+	Resume *Checkpoint
+	// After is the position up to which the table has every change.
+	After Position
+	// Reason says why a table that has a checkpoint is loaded afresh.
+	Reason string
+}
+
+// Resume decides how a table starts. An error means that the table must not be
+// written; after ErrLostPosition a fresh load is safe, if the user allows it.
+func Resume(t Table, log Log) (Start, error) {
+	latest := t.History.Latest()
+	if latest == nil {
+		if t.History.HasRows {
+			return Start{}, errors.New("the lake table has rows and no checkpoint, and is never overwritten: drop it or use another warehouse")
+		}
+		return Start{}, nil
+	}
+	if latest.Pipeline != t.Pipeline {
+		return Start{}, fmt.Errorf("the lake table belongs to pipeline %q, not %q: use that name or another warehouse", latest.Pipeline, t.Pipeline)
+	}
+	if latest.Table != t.SourceTable {
+		return Start{}, fmt.Errorf("the lake table mirrors %s, not %s: drop it or use another warehouse", latest.Table, t.SourceTable)
+	}
+	if err := log.Continues(latest.Source); err != nil {
+		return Start{}, err
+	}
+	if reason := t.History.Tampered(); reason != "" && latest.Load == nil {
+		return Start{Reason: reason}, nil
+	}
+
+	// The table's own checkpoint is the authority. The ledger only moves it
+	// forward, and only if it speaks of the same commit.
+	after, err := log.Parse(latest.Offset)
+	if err != nil {
+		return Start{}, damaged(keyOffset, err)
+	}
+	unacknowledged := false
+	if t.Entry != nil {
+		recorded, err := log.Parse(t.Entry.Offset)
+		if err != nil {
+			return Start{}, fmt.Errorf("the ledger is damaged: %w", err)
+		}
+		if t.Entry.CommitID == latest.CommitID && recorded.Covers(after) {
+			after = recorded
+		}
+		unacknowledged = after.Covers(recorded)
+	}
+
+	switch err := log.Holds(after); {
+	case err == nil:
+		return Start{Resume: latest, After: after}, nil
+	case unacknowledged:
+		return Start{}, fmt.Errorf("%w, those after %s: %w", ErrLostPosition, after, err)
+	default:
+		return Start{Reason: "the pipeline went on without the table, or its ledger was lost"}, nil
+	}
+}
+
+// Skips reports whether a table that has every change up to after must leave
+// out the transaction that within lies in.
+func Skips(after, within Position) bool { return after.Covers(within) }
+
+// Later returns whichever position covers the other. A table's offset is the
+// later of its own and the stream's, since after a crash the stream starts at
+// the table that is furthest behind.
+func Later(a, b Position) Position {
+	if a.Covers(b) {
+		return a
+	}
+	return b
+}
+
+// Earliest returns the position that all the others cover. The log is read
+// from the earliest table's, and acknowledged up to the ledger's earliest.
+func Earliest(positions []Position) Position {
+	earliest := positions[0]
+	for _, p := range positions[1:] {
+		if earliest.Covers(p) {
+			earliest = p
+		}
+	}
+	return earliest
+}

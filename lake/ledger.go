@@ -1,0 +1,250 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/iceberg-go"
+	iceio "github.com/apache/iceberg-go/io"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"lakefeed/buffer"
+	"lakefeed/catalog"
+	"lakefeed/checkpoint"
+)
+
+const (
+	// ledgerSnapshots is how much history a ledger keeps.
+	ledgerSnapshots = 20
+	ledgerMemory    = 4 << 20
+)
+
+// The ledger's columns.
+const (
+	ledgerTable = iota
+	ledgerSourceTable
+	ledgerPhase
+	ledgerOffset
+	ledgerCommitID
+	ledgerSnapshotID
+	ledgerSourceTime
+)
+
+var ledgerSchema = &buffer.Schema{Key: []int{ledgerTable}, Columns: []buffer.Column{
+	ledgerTable:       {Name: "table_name", Type: buffer.Type{Kind: buffer.String}},
+	ledgerSourceTable: {Name: "source_table", Type: buffer.Type{Kind: buffer.String}},
+	ledgerPhase:       {Name: "phase", Type: buffer.Type{Kind: buffer.String}},
+	ledgerOffset:      {Name: "source_offset", Type: buffer.Type{Kind: buffer.String}},
+	ledgerCommitID:    {Name: "commit_id", Type: buffer.Type{Kind: buffer.String}},
+	ledgerSnapshotID:  {Name: "snapshot_id", Type: buffer.Type{Kind: buffer.Long}},
+	ledgerSourceTime:  {Name: "source_time", Type: buffer.Type{Kind: buffer.TimestampTZ}},
+}}
+
+// LedgerName returns the name of a pipeline's ledger table.
+func LedgerName(pipeline string) catalog.Name {
+	return catalog.Name{Namespace: "lakefeed", Table: pipeline}
+}
+
+// Ledger is a pipeline's ledger table. It is for one goroutine.
+type Ledger struct {
+	// Stored is what the table held when it was opened. It is nil if the table
+	// is missing, or has been edited and cannot be trusted.
+	Stored *checkpoint.Ledger
+	// Updated is when Stored was committed.
+	Updated time.Time
+
+	catalog *catalog.Catalog
+	name    catalog.Name
+	table   *Table // nil until it exists
+}
+
+// OpenLedger reads a pipeline's ledger. It creates nothing.
+func OpenLedger(ctx context.Context, c *catalog.Catalog, pipeline string) (*Ledger, error) {
+	l := &Ledger{catalog: c, name: LedgerName(pipeline)}
+	err := l.read(ctx)
+	if errors.Is(err, fs.ErrNotExist) { // the running pipeline has expired that snapshot meanwhile
+		err = l.read(ctx)
+	}
+	if err != nil && !errors.Is(err, catalog.ErrNotFound) {
+		return nil, fmt.Errorf("read the ledger %s: %w", l.name, err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) read(ctx context.Context) error {
+	t, err := Open(ctx, l.catalog, l.name)
+	if err != nil {
+		return err
+	}
+	if err := t.Bind(ledgerSchema); err != nil {
+		return fmt.Errorf("that table is not a ledger: give the pipeline another name: %w", err)
+	}
+	l.table = t
+	if t.history.Copy == nil || t.history.Tampered() != "" {
+		return nil
+	}
+	files, err := l.catalog.Files(ctx, t.location)
+	if err != nil {
+		return err
+	}
+	entries, err := liveEntries(files, t.head(), iceberg.ManifestContentData)
+	if err != nil {
+		return err
+	}
+	c := t.history.Copy
+	stored := &checkpoint.Ledger{Pipeline: c.Pipeline, Source: c.Source, Offset: c.Offset, SourceTime: c.SourceTime}
+	for _, e := range entries {
+		if err := readEntries(files, e.DataFile(), t.layout, stored); err != nil {
+			return err
+		}
+	}
+	l.Stored, l.Updated = stored, time.UnixMilli(t.head().TimestampMs)
+	return nil
+}
+
+func readEntries(files iceio.IO, file iceberg.DataFile, l *layout, into *checkpoint.Ledger) error {
+	r, err := openFile(files, file, l)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for _, group := range r.parquet.RowGroups() {
+		rows := make([]int64, group.NumRows())
+		for i := range rows {
+			rows[i] = int64(i)
+		}
+		err := r.readRows(group, rows, slices.Repeat([]bool{true}, len(l.fields)), ledgerMemory, func(record *buffer.Record) error {
+			for row := range record.Len() {
+				into.Entries = append(into.Entries, decodeEntry(record, row))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func decodeEntry(r *buffer.Record, row int) checkpoint.Entry {
+	text := func(column int) string { return string(r.Column(column).(*array.LargeBinary).Value(row)) }
+	number := func(column int) int64 { return r.Column(column).(*array.Int64).Value(row) }
+	return checkpoint.Entry{
+		Table: text(ledgerTable), SourceTable: text(ledgerSourceTable), Phase: checkpoint.Phase(text(ledgerPhase)),
+		Offset: text(ledgerOffset), CommitID: text(ledgerCommitID), SnapshotID: number(ledgerSnapshotID),
+		SourceTime: time.UnixMicro(number(ledgerSourceTime)).UTC(),
+	}
+}
+
+func encodeEntries(entries []checkpoint.Entry) *buffer.Record {
+	b := buffer.NewBatch(ledgerSchema)
+	for _, e := range entries {
+		b.Column(ledgerTable).Bytes([]byte(e.Table))
+		b.Column(ledgerSourceTable).Bytes([]byte(e.SourceTable))
+		b.Column(ledgerPhase).Bytes([]byte(e.Phase))
+		b.Column(ledgerOffset).Bytes([]byte(e.Offset))
+		b.Column(ledgerCommitID).Bytes([]byte(e.CommitID))
+		if e.SnapshotID == 0 {
+			b.Column(ledgerSnapshotID).Null()
+		} else {
+			b.Column(ledgerSnapshotID).Int64(e.SnapshotID)
+		}
+		b.Column(ledgerSourceTime).Int64(e.SourceTime.UnixMicro())
+		b.End(buffer.Insert)
+	}
+	return b.Seal()
+}
+
+// Commit replaces the ledger's rows. It returns ErrFenced if another process
+// has committed since this one opened the ledger.
+func (l *Ledger) Commit(ctx context.Context, ledger checkpoint.Ledger) error {
+	if l.table == nil {
+		t, err := Create(ctx, l.catalog, l.name, ledgerSchema)
+		if err != nil {
+			return err
+		}
+		l.table = t
+	}
+	t := l.table
+	w := t.NewWriter(ctx, ledgerMemory)
+	defer w.Abort()
+	if err := w.AddAll(encodeEntries(ledger.Entries)); err != nil {
+		return err
+	}
+	set, err := w.Close()
+	if err != nil {
+		return err
+	}
+
+	c := checkpoint.Checkpoint{Pipeline: ledger.Pipeline, Source: ledger.Source, Offset: ledger.Offset,
+		SourceTime: ledger.SourceTime, CommitID: uuid.NewString()}
+	var expired []table.Snapshot
+	var removable bool
+	err = t.swap(ctx, c.CommitID, func(files iceio.IO) ([]table.Update, error) {
+		d := &draft{parent: t.head(), sequence: t.metadata.LastSequenceNumber() + 1, summary: c.Encode()}
+		d.add(d.sequence, set.data)
+		snapshot, err := t.writeSnapshot(ctx, files, d)
+		if err != nil {
+			return nil, err
+		}
+		updates := []table.Update{table.NewAddSnapshotUpdate(snapshot), t.moveBranch(table.MainBranch, snapshot),
+			table.NewSetPropertiesUpdate(checkpoint.Copy{Checkpoint: c, Sequence: d.sequence}.Encode())}
+		expired, removable = oldSnapshots(t.metadata)
+		for _, s := range expired {
+			updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{s.SnapshotID}, false))
+		}
+		return updates, nil
+	})
+	if err == nil && removable {
+		t.removeFiles(ctx, expired)
+	}
+	return err
+}
+
+// oldSnapshots returns the ledger's snapshots that are due to expire. Ours share
+// no files, so theirs are removable unless another engine has built on one.
+func oldSnapshots(m table.Metadata) (old []table.Snapshot, removable bool) {
+	named := map[int64]bool{}
+	for _, ref := range m.Refs() {
+		named[ref.SnapshotID] = true
+	}
+	removable = true
+	snapshots := m.Snapshots()
+	for i, s := range snapshots {
+		if c, _ := checkpoint.Decode(summaryOf(&s)); c == nil {
+			removable = false
+		}
+		if i <= len(snapshots)-ledgerSnapshots && !named[s.SnapshotID] {
+			old = append(old, s)
+		}
+	}
+	return old, removable
+}
+
+// removeFiles deletes all files of expired snapshots. One that stays behind is
+// only an orphan.
+func (t *Table) removeFiles(ctx context.Context, expired []table.Snapshot) {
+	files, err := t.catalog.Files(ctx, t.location)
+	if err != nil {
+		return
+	}
+	for _, s := range expired {
+		manifests, _ := s.Manifests(files)
+		for _, m := range manifests {
+			for e, err := range m.Entries(files, true) {
+				if err != nil {
+					break
+				}
+				_ = files.Remove(e.DataFile().FilePath())
+			}
+			_ = files.Remove(m.FilePath())
+		}
+		_ = files.Remove(s.ManifestList)
+	}
+}
