@@ -54,3 +54,13 @@ func (s *KeySet) Rows() (*Record, []int32) {
 	slices.Sort(rows)
 	return s.record, rows
 }
+
+// Owners returns the owners of the keys still wanted, ascending.
+func (s *KeySet) Owners() []int {
+	owners := make([]int, 0, len(s.wanted))
+	for _, key := range s.wanted {
+		owners = append(owners, int(key.owner))
+	}
+	slices.Sort(owners)
+	return owners
+}

@@ -5,6 +5,7 @@ package buffer
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -83,4 +84,9 @@ type Schema struct {
 	// Each Delete must then carry the whole old row, each Update must follow
 	// such a Delete, and no value may be omitted.
 	DeferredKey bool
+}
+
+// Equal reports whether two schemas describe the same rows.
+func (s *Schema) Equal(other *Schema) bool {
+	return slices.Equal(s.Columns, other.Columns) && slices.Equal(s.Key, other.Key) && s.DeferredKey == other.DeferredKey
 }

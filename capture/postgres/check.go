@@ -1,0 +1,187 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"lakefeed/capture"
+)
+
+const insufficientPrivilege = "42501"
+
+// server is what Check needs to know of the server and the role.
+type server struct {
+	Role, Database string
+	Standby        bool
+	WALLevel       string
+	FreeSlots      int
+	Synchronous    string
+	Application    string
+	MayCreate      bool
+}
+
+type findings []capture.Problem
+
+func (f *findings) add(subject, found, fix string) {
+	*f = append(*f, capture.Problem{Subject: subject, Found: found, Fix: fix})
+}
+
+func (s *source) Check(ctx context.Context, names []capture.Name) ([]capture.Problem, error) {
+	var f findings
+	if s.version < 140000 {
+		f.add("source", fmt.Sprintf("PostgreSQL %d is too old", s.version/10000), "upgrade to PostgreSQL 14 or later")
+		return f, nil
+	}
+	servers, err := collect[server](ctx, s.pool, `
+		SELECT current_user, current_database(), pg_is_in_recovery(), current_setting('wal_level'),
+		       current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
+		       current_setting('synchronous_standby_names'), current_setting('application_name'),
+		       has_database_privilege(current_database(), 'CREATE')`)
+	if err != nil {
+		return nil, fmt.Errorf("read the source's settings: %w", err)
+	}
+	srv := servers[0]
+	if srv.Standby {
+		f.add("source", "it is a standby, where lakefeed can neither mark the log nor see the primary's open transactions, so a load could miss rows",
+			"point source.url at the primary")
+		return f, nil
+	}
+	s.checkServer(ctx, &f, srv)
+	if err := s.checkSlot(ctx, &f, srv); err != nil {
+		return nil, err
+	}
+	pub, err := s.publication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	relations, types, err := s.relations(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	s.checkPublication(&f, srv, pub, relations)
+	for _, r := range relations {
+		s.checkTable(&f, srv, r, define(r, types))
+	}
+	return f, nil
+}
+
+func (s *source) checkServer(ctx context.Context, f *findings, srv server) {
+	if srv.WALLevel != "logical" {
+		f.add("source", "wal_level is "+srv.WALLevel+", not logical",
+			"ALTER SYSTEM SET wal_level = logical; then restart the server (on RDS set rds.logical_replication = 1)")
+	}
+	standbys := strings.FieldsFunc(srv.Synchronous, func(r rune) bool { return strings.ContainsRune(` ,()"`, r) })
+	if slices.ContainsFunc(standbys, func(name string) bool { return name == "*" || strings.EqualFold(name, srv.Application) }) {
+		f.add("source", "synchronous_standby_names is '"+srv.Synchronous+"', which would make commits wait for lakefeed",
+			"list the real standbys by name in synchronous_standby_names")
+	}
+	conn, err := s.connectForReplication(ctx)
+	var refused *pgconn.PgError
+	switch {
+	case err == nil:
+		_ = conn.Close(ctx)
+	case errors.As(err, &refused) && refused.Code == insufficientPrivilege:
+		f.add("source", "role "+quote(srv.Role)+" may not replicate",
+			"ALTER ROLE "+quote(srv.Role)+" REPLICATION; (on RDS: GRANT rds_replication TO "+quote(srv.Role)+";)")
+	default:
+		f.add("source", "no replication connection: "+err.Error(), "connect directly, not through a pooler, and leave a sender free in max_wal_senders")
+	}
+}
+
+func (s *source) checkSlot(ctx context.Context, f *findings, srv server) error {
+	slot, err := s.slot(ctx)
+	subject := "replication slot " + s.name
+	const rename = "give this pipeline another name, with name in the configuration or --name"
+	switch {
+	case err != nil:
+		return err
+	case slot == nil && srv.FreeSlots <= 0:
+		f.add(subject, "every slot is taken", "raise max_replication_slots and restart the server, or drop a slot that is not used")
+	case slot == nil:
+	case slot.Plugin != "pgoutput" || slot.Temporary:
+		f.add(subject, "it exists and is not a permanent pgoutput slot", rename)
+	case !slot.Here:
+		f.add(subject, "it belongs to database "+quote(slot.Database), rename)
+	}
+	return nil
+}
+
+func (s *source) checkPublication(f *findings, srv server, pub *publication, relations []*relation) {
+	subject := "publication " + s.name
+	alter := "ALTER PUBLICATION " + quote(s.name)
+	partitioned := slices.ContainsFunc(relations, func(r *relation) bool { return r.Partitioned })
+	if pub != nil && !pub.AllOperations {
+		f.add(subject, "it leaves out some operations", alter+" SET (publish = 'insert, update, delete, truncate');")
+	}
+	if pub != nil && partitioned && !pub.ViaRoot {
+		f.add(subject, "it publishes partitions under their own names", alter+" SET (publish_via_partition_root = true);")
+	}
+	var missing []capture.Name
+	allowed := pub == nil && srv.MayCreate || pub != nil && pub.Owned
+	for _, r := range relations {
+		m := pub.member(r.name())
+		switch {
+		case m == nil && (pub == nil || pub.ViaRoot || !r.Partitioned):
+			missing, allowed = append(missing, r.name()), allowed && r.Owned
+		case m != nil && (m.Filtered || m.Columns != nil && slices.ContainsFunc(r.attributes, func(a attribute) bool {
+			return !a.Generated && !slices.Contains(m.Columns, a.Name)
+		})):
+			f.add(subject, "it filters the rows or columns of "+r.name().String(),
+				s.alterPublication("DROP", r.name())+"; "+s.alterPublication("ADD", r.name())+";")
+		}
+	}
+	switch {
+	case allowed || len(missing) == 0:
+	case pub == nil:
+		f.add(subject, "it does not exist, and role "+quote(srv.Role)+" may not create it", "as the tables' owner: "+s.createPublication(missing)+";")
+	default:
+		f.add(subject, "it lacks tables that role "+quote(srv.Role)+" may not add", "as their owner: "+s.alterPublication("ADD", missing...)+";")
+	}
+}
+
+// checkTable also keeps out of the publication every table whose updates the
+// server would then refuse.
+func (s *source) checkTable(f *findings, srv server, r *relation, d *definition) {
+	subject, table := "table "+r.name().String(), quoteName(r.name())
+	leaveOut := fmt.Sprintf("leave it out with %q in source.tables", "!"+r.name().String())
+	if !r.Readable {
+		f.add(subject, "role "+quote(srv.Role)+" may not read it",
+			fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", quote(r.Schema), quote(srv.Role), table))
+	}
+	if r.RowSecurity {
+		f.add(subject, "row-level security would hide rows from the load", "ALTER ROLE "+quote(srv.Role)+" BYPASSRLS;")
+	}
+	if len(d.Generated) > 0 {
+		*f = append(*f, capture.Problem{Subject: subject, Warning: true,
+			Found: "generated columns are not in the log and are left out: " + strings.Join(d.Generated, ", ")})
+	}
+	key := r.key()
+	switch {
+	case key == nil:
+		f.add(subject, "it has no primary key", "add one, or "+leaveOut)
+		return
+	case slices.ContainsFunc(key.Columns, func(c string) bool { return slices.Contains(d.Generated, c) }):
+		f.add(subject, "its key has a generated column, which is not in the log", leaveOut)
+	case key.Deferrable && r.Partitioned:
+		f.add(subject, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+leaveOut)
+		return
+	}
+	for _, h := range r.heaps {
+		alter := "ALTER TABLE " + quote(h.Schema, h.Table)
+		switch {
+		case !h.Logged:
+			f.add(subject, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+leaveOut)
+		case key.Deferrable && h.Identity != "f":
+			f.add(subject, "its key is deferrable, so only the whole old row identifies a change", alter+" REPLICA IDENTITY FULL;")
+		case h.Identity == "n", h.Identity == "i" && (h.identity == nil || !h.identity.holds(key)):
+			f.add(subject, "the replica identity of "+quote(h.Table)+" does not hold the key", alter+" REPLICA IDENTITY DEFAULT;")
+		case h.Identity == "f" && len(d.Generated) > 0 && s.version >= 180000:
+			f.add(subject, "with generated columns and REPLICA IDENTITY FULL, it would refuse updates once published", alter+" REPLICA IDENTITY DEFAULT;")
+		}
+	}
+}

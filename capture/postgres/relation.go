@@ -1,0 +1,210 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"lakefeed/capture"
+)
+
+// relation is what the system catalogs say of a table.
+type relation struct {
+	class
+	attributes []attribute
+	// heaps hold the rows: the table itself, or its leaf partitions.
+	heaps []heap
+	// primary is the table's own primary key; a partitioned table has no heap to hold it.
+	primary *index
+}
+
+type class struct {
+	OID           uint32
+	Schema, Table string
+	Partitioned   bool
+	Owned         bool
+	Readable      bool
+	RowSecurity   bool
+	// Membership changes whenever the publication may have missed a change.
+	Membership string
+}
+
+func (c class) name() capture.Name { return capture.Name{Schema: c.Schema, Table: c.Table} }
+
+type attribute struct {
+	Relation   uint32
+	Number     int16
+	Name       string
+	Type       uint32
+	Modifier   int32
+	Dimensions int32
+	Generated  bool
+	// Version is the xmin of the attribute's catalog row.
+	Version string
+}
+
+type heap struct {
+	Root, OID     uint32
+	Schema, Table string
+	File          uint32
+	Logged        bool
+	Identity      string // relreplident
+	// Born says that it was created as a partition, and so never held rows
+	// that the stream did not see.
+	Born bool
+	Rows int64
+
+	identity *index // the index that REPLICA IDENTITY USING INDEX names
+}
+
+type index struct {
+	Relation          uint32
+	Primary, Identity bool
+	Deferrable        bool
+	Constraint        uint32
+	Columns           []string
+}
+
+// membershipSQL changes when a table leaves and rejoins, when its filters are
+// replaced, and when the publication's operations are.
+func (s *source) membershipSQL() string {
+	bySchema := `NULL`
+	if s.version >= 150000 {
+		bySchema = `(SELECT oid::text FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = c.relnamespace)`
+	}
+	return `coalesce((SELECT concat(p.oid, ':', p.xmin, ':') || CASE WHEN p.puballtables THEN 'all' ELSE coalesce(
+		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid), ` + bySchema + `) END
+		FROM pg_publication p WHERE p.pubname = $3), '')`
+}
+
+// ATTACH PARTITION updates every column's catalog row. So a partition was born
+// as one if a column's row is still as old as that of ctid, which never changes.
+const heapsSQL = `
+	WITH RECURSIVE tree(root, oid) AS (
+		SELECT oid, oid FROM unnest($1::oid[]) AS oid
+		UNION ALL
+		SELECT t.root, i.inhrelid FROM tree t
+		JOIN pg_class p ON p.oid = t.oid AND p.relkind = 'p'
+		JOIN pg_inherits i ON i.inhparent = t.oid AND NOT i.inhdetachpending)
+	SELECT t.root, c.oid, n.nspname, c.relname, c.relfilenode, c.relpersistence = 'p' AND c.relkind = 'r', c.relreplident::text,
+	       c.relispartition AND NOT EXISTS (
+	           SELECT FROM pg_partition_ancestors(c.oid) AS level(oid)
+	           WHERE level.oid <> t.root AND NOT EXISTS (
+	               SELECT FROM pg_attribute a JOIN pg_attribute ctid ON ctid.attrelid = a.attrelid AND ctid.attnum = -1
+	               WHERE a.attrelid = level.oid AND a.attnum > 0 AND a.xmin = ctid.xmin AND a.cmin = ctid.cmin)),
+	       greatest(c.reltuples, 0)::bigint
+	FROM tree t JOIN pg_class c ON c.oid = t.oid AND c.relkind <> 'p' JOIN pg_namespace n ON n.oid = c.relnamespace
+	ORDER BY 1, 2`
+
+const attributesSQL = `
+	SELECT attrelid, attnum, attname, atttypid, atttypmod, attndims::int, attgenerated <> '', xmin::text
+	FROM pg_attribute WHERE attrelid = ANY($1) AND attnum > 0 AND NOT attisdropped ORDER BY 1, 2`
+
+const indexesSQL = `
+	SELECT i.indrelid, i.indisprimary, i.indisreplident, NOT i.indimmediate,
+	       coalesce((SELECT oid FROM pg_constraint WHERE conrelid = i.indrelid AND conindid = i.indexrelid AND contype = 'p'), 0),
+	       ARRAY(SELECT attname::text FROM pg_attribute
+	             WHERE attrelid = i.indrelid AND attnum = ANY((i.indkey::int2[])[0:i.indnkeyatts - 1]) ORDER BY attnum)
+	FROM pg_index i WHERE i.indrelid = ANY($1) AND (i.indisprimary OR i.indisreplident) AND i.indisvalid`
+
+// relations reads the named tables that exist, and their types, from one
+// snapshot. It takes no lock on them, so DDL in flight does not hold it up.
+func (s *source) relations(ctx context.Context, names []capture.Name) (relations []*relation, types typeCatalog, err error) {
+	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err = pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error {
+		if relations, err = s.readRelations(ctx, tx, names); err != nil {
+			return err
+		}
+		types, err = readTypes(ctx, tx, relations)
+		return err
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("read the source's catalog: %w", err)
+	}
+	return relations, types, nil
+}
+
+func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.Name) ([]*relation, error) {
+	schemas, tables := make([]string, len(names)), make([]string, len(names))
+	for i, name := range names {
+		schemas[i], tables[i] = name.Schema, name.Table
+	}
+	classes, err := collect[class](ctx, tx, `
+		SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', pg_has_role(c.relowner, 'USAGE'),
+		       coalesce(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), true),
+		       c.relrowsecurity AND row_security_active(c.oid), `+s.membershipSQL()+`
+		FROM unnest($1::name[], $2::name[]) WITH ORDINALITY AS wanted(nsp, rel, place)
+		JOIN pg_namespace n ON n.nspname = wanted.nsp
+		JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.rel AND c.relkind IN ('r', 'p') AND NOT c.relispartition
+		ORDER BY wanted.place`, schemas, tables, s.name)
+	if err != nil {
+		return nil, err
+	}
+	relations, oids, byOID := make([]*relation, len(classes)), make([]uint32, len(classes)), map[uint32]*relation{}
+	for i, c := range classes {
+		relations[i], oids[i] = &relation{class: c}, c.OID
+		byOID[c.OID] = relations[i]
+	}
+
+	attributes, err := collect[attribute](ctx, tx, attributesSQL, oids)
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range attributes {
+		byOID[a.Relation].attributes = append(byOID[a.Relation].attributes, a)
+	}
+	heaps, err := collect[heap](ctx, tx, heapsSQL, oids)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range heaps {
+		if h.Identity == "i" {
+			oids = append(oids, h.OID)
+		}
+	}
+	indexes, err := collect[index](ctx, tx, indexesSQL, oids)
+	if err != nil {
+		return nil, err
+	}
+	identities := map[uint32]*index{}
+	for _, x := range indexes {
+		if r := byOID[x.Relation]; r != nil && x.Primary {
+			r.primary = &x
+		}
+		if x.Identity {
+			identities[x.Relation] = &x
+		}
+	}
+	for _, h := range heaps {
+		if h.Identity == "i" {
+			h.identity = identities[h.OID]
+		}
+		byOID[h.Root].heaps = append(byOID[h.Root].heaps, h)
+	}
+	return relations, nil
+}
+
+// key returns the index whose columns identify a row in the log: the primary
+// key, unless the replica identity is an index that does not hold it.
+func (r *relation) key() *index {
+	if !r.Partitioned {
+		if identity := r.heaps[0].identity; identity != nil && (r.primary == nil || r.primary.Deferrable || !identity.holds(r.primary)) {
+			return identity
+		}
+	}
+	return r.primary
+}
+
+func (x *index) holds(other *index) bool {
+	held := map[string]bool{}
+	for _, c := range x.Columns {
+		held[c] = true
+	}
+	for _, c := range other.Columns {
+		if !held[c] {
+			return false
+		}
+	}
+	return true
+}

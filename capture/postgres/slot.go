@@ -1,0 +1,90 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// claimTimeout is ample for the server to notice that a killed reader is gone.
+const claimTimeout = 10 * time.Second
+
+// slot is a row of pg_replication_slots.
+type slot struct {
+	Plugin    string
+	Database  string
+	Here      bool // it is in the source's database
+	Temporary bool
+	Reader    int32 // a pid, or zero
+	Confirmed string
+	Lost      bool
+}
+
+func (s *source) slot(ctx context.Context) (*slot, error) {
+	slots, err := collect[slot](ctx, s.pool, `
+		SELECT coalesce(plugin, ''), coalesce(database, ''), coalesce(database = current_database(), false), temporary,
+		       coalesce(active_pid, 0), coalesce(confirmed_flush_lsn, '0/0')::text,
+		       coalesce(wal_status = 'lost', false) OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL
+		FROM pg_replication_slots s WHERE slot_name = $1`, s.name)
+	if err != nil {
+		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
+	}
+	if len(slots) == 0 {
+		return nil, nil
+	}
+	return &slots[0], nil
+}
+
+// holds must be asked before streaming: the server skips ahead to the slot's
+// confirmed position without a word.
+func (s *slot) holds(name string, p position) error {
+	if s == nil {
+		return fmt.Errorf("replication slot %s does not exist", name)
+	}
+	if s.Lost {
+		return fmt.Errorf("the server has invalidated replication slot %s; see max_slot_wal_keep_size", name)
+	}
+	confirmed, err := parsePosition(s.Confirmed)
+	if err == nil && confirmed > p {
+		err = fmt.Errorf("replication slot %s begins at %s, so it was made anew or read by someone else", name, confirmed)
+	}
+	return err
+}
+
+func (s *source) Claim(ctx context.Context) error {
+	deadline := time.Now().Add(claimTimeout)
+	return await(ctx, func() (bool, error) {
+		slot, err := s.slot(ctx)
+		if err != nil || slot == nil || slot.Reader == 0 {
+			return true, err
+		}
+		if time.Now().After(deadline) {
+			return true, fmt.Errorf("replication slot %s is in use by server process %d: stop the other lakefeed, or give this pipeline another name", s.name, slot.Reader)
+		}
+		return false, nil
+	}, func() { s.log.Info("waiting for the replication slot to be released", "slot", s.name) })
+}
+
+// ensureSlot creates the slot, or replaces an invalidated one, and reports
+// whether it did.
+func (s *source) ensureSlot(ctx context.Context) (bool, error) {
+	slot, err := s.slot(ctx)
+	if err != nil || slot != nil && !slot.Lost {
+		return false, err
+	}
+	if slot != nil {
+		if _, err := s.pool.Exec(ctx, `SELECT pg_drop_replication_slot($1)`, s.name); err != nil {
+			return false, fmt.Errorf("drop invalidated replication slot %s: %w", s.name, err)
+		}
+	}
+	slow := time.AfterFunc(2*time.Second, func() {
+		s.log.Info("creating the replication slot waits for the source's open transactions to end", "slot", s.name)
+	})
+	defer slow.Stop()
+	if _, err := s.pool.Exec(ctx, `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`, s.name); err != nil {
+		return false, errors.Join(context.Cause(ctx), fmt.Errorf("create replication slot %s: %w", s.name, err))
+	}
+	s.log.Info("created the replication slot", "slot", s.name)
+	return true, nil
+}

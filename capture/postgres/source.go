@@ -1,0 +1,138 @@
+// Package postgres captures PostgreSQL tables: changes by logical replication
+// with pgoutput, and rows by ranges of pages. Both arrive as text under the
+// same session settings and pass through the same decoders, so a value is the
+// same whether it was loaded or streamed.
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"lakefeed/capture"
+)
+
+// sessionSettings override whatever the server, database or role has set.
+var sessionSettings = map[string]string{
+	"client_encoding":    "UTF8",
+	"DateStyle":          "ISO, YMD",
+	"IntervalStyle":      "postgres",
+	"TimeZone":           "UTC",
+	"bytea_output":       "hex",
+	"extra_float_digits": "3",
+	// Row security would silently thin a load out. This makes it an error.
+	"row_security": "off",
+	// Markers are flushed at once and wait for no standby.
+	"synchronous_commit":                  "local",
+	"default_transaction_isolation":       "read committed",
+	"default_transaction_read_only":       "off",
+	"statement_timeout":                   "0",
+	"idle_in_transaction_session_timeout": "0",
+	"max_parallel_workers_per_gather":     "0",
+	"jit":                                 "off",
+}
+
+type source struct {
+	pool *pgxpool.Pool
+	// name is the slot's and the publication's.
+	name    string
+	version int
+	log     *slog.Logger
+}
+
+// Open connects to the database at a postgres:// URL. The pipeline's name is
+// that of its slot and its publication.
+func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.Source, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, err
+	}
+	conn := config.ConnConfig
+	maps.Copy(conn.RuntimeParams, sessionSettings)
+	delete(conn.RuntimeParams, "replication")
+	if conn.RuntimeParams["application_name"] == "" {
+		conn.RuntimeParams["application_name"] = "lakefeed"
+	}
+	if conn.ConnectTimeout == 0 {
+		conn.ConnectTimeout = 15 * time.Second
+	}
+	config.MaxConns = 256 // the callers limit themselves, and must never wait for each other
+	config.MaxConnIdleTime = time.Minute
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{pool: pool, name: pipeline, log: log}
+	if err := pool.QueryRow(ctx, `SELECT current_setting('server_version_num')::int`).Scan(&s.version); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *source) Close() { s.pool.Close() }
+
+func (s *source) connectForReplication(ctx context.Context) (*pgconn.PgConn, error) {
+	config := s.pool.Config().ConnConfig.Config
+	config.RuntimeParams["replication"] = "database"
+	return pgconn.ConnectConfig(ctx, &config)
+}
+
+// Tables lists a partitioned table once, and leaves out the tables of extensions.
+func (s *source) Tables(ctx context.Context) ([]capture.Name, error) {
+	names, err := collect[capture.Name](ctx, s.pool, `
+		SELECT n.nspname, c.relname
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition
+		  AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+		  AND NOT EXISTS (SELECT FROM pg_depend d
+		                  WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+		ORDER BY 1, 2`)
+	if err != nil {
+		return nil, fmt.Errorf("list the source's tables: %w", err)
+	}
+	return names, nil
+}
+
+type querier interface {
+	Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error)
+}
+
+// collect scans a query's columns into T's fields, in order.
+func collect[T any](ctx context.Context, q querier, sql string, args ...any) ([]T, error) {
+	rows, err := q.Query(ctx, sql, args...)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[T])
+}
+
+func quote(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
+
+func quoteName(n capture.Name) string { return quote(n.Schema, n.Table) }
+
+// await polls until done reports true, and calls slow after two seconds and
+// then once a minute.
+func await(ctx context.Context, done func() (bool, error), slow func()) error {
+	report := time.Now().Add(2 * time.Second)
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if time.Now().After(report) {
+			slow()
+			report = time.Now().Add(time.Minute)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package postgres
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"lakefeed/capture"
+	"lakefeed/checkpoint"
+)
+
+const (
+	// idleTick is how often a stream with nothing to read calls Idle.
+	idleTick = 20 * time.Millisecond
+	// heartbeat is well within any sensible wal_sender_timeout. Its reply also
+	// tells how far the server has got through log that is none of ours.
+	heartbeat    = 500 * time.Millisecond
+	closeTimeout = 2 * time.Second
+	// epoch is PostgreSQL's, in Unix microseconds.
+	epoch = 946_684_800_000_000
+)
+
+// stream owns a replication connection. Run reads it while a goroutine of the
+// stream writes it, so that the server hears from us while the lake is slow.
+type stream struct {
+	source   *source
+	conn     net.Conn
+	frontend *pgproto3.Frontend
+	changes  *changeDecoder
+	tables   []*capture.Table // as Verify last saw them
+
+	acknowledged atomic.Uint64
+	wake, stop   chan struct{}
+	writer       sync.WaitGroup
+}
+
+func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []*capture.Table) (capture.Stream, error) {
+	changes, err := newChangeDecoder(tables, from.(position))
+	if err != nil {
+		return nil, err
+	}
+	conn, err := s.connectForReplication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	hijacked, err := s.startReplication(ctx, conn, from.(position))
+	if err != nil {
+		_ = conn.Close(ctx)
+		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
+	}
+	st := &stream{source: s, conn: hijacked.Conn, frontend: hijacked.Frontend, changes: changes, tables: tables,
+		wake: make(chan struct{}, 1), stop: make(chan struct{})}
+	st.writer.Go(st.report)
+	return st, nil
+}
+
+func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from position) (*pgconn.HijackedConn, error) {
+	err := pglogrepl.StartReplication(ctx, conn, quote(s.name), pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
+		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + quote(s.name) + "'"}})
+	if err != nil {
+		return nil, err
+	}
+	// Now that the slot is ours, nobody can move it between check and use.
+	slot, err := s.slot(ctx)
+	if err == nil {
+		err = slot.holds(s.name, from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return conn.Hijack()
+}
+
+func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
+	st.changes.sink = sink
+	for {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := st.conn.SetReadDeadline(time.Now().Add(idleTick)); err != nil {
+			return err
+		}
+		if err := st.receive(ctx); err != nil {
+			return err
+		}
+		if err := st.changes.idle(); err != nil {
+			return err
+		}
+	}
+}
+
+// receive handles messages until the read deadline.
+func (st *stream) receive(ctx context.Context) error {
+	for {
+		message, err := st.frontend.Receive()
+		if err != nil {
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				return nil
+			}
+			return fmt.Errorf("the replication connection was lost: %w", err)
+		}
+		switch m := message.(type) {
+		case *pgproto3.CopyData:
+			if err := st.handle(ctx, m.Data); err != nil {
+				return err
+			}
+		case *pgproto3.ErrorResponse:
+			return fmt.Errorf("the source ended replication: %w", pgconn.ErrorResponseToPgError(m))
+		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
+			return errors.New("the source ended replication, as it does when it shuts down")
+		}
+	}
+}
+
+func (st *stream) handle(ctx context.Context, data []byte) error {
+	if len(data) == 0 {
+		return errProtocol
+	}
+	if data[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
+		keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data[1:])
+		if err != nil {
+			return err
+		}
+		st.changes.keepalive(position(keepalive.ServerWALEnd), keepalive.ServerTime)
+		// A server that is shutting down asks for replies until all is
+		// acknowledged or we hang up, and takes no more queries.
+		if keepalive.ReplyRequested {
+			if err := st.source.pool.Ping(ctx); err != nil {
+				return fmt.Errorf("the source is going away: %w", err)
+			}
+		}
+		return nil
+	}
+	logged, err := pglogrepl.ParseXLogData(data[1:])
+	if err != nil {
+		return err
+	}
+	return st.changes.decode(logged.WALData)
+}
+
+func (st *stream) Verify(ctx context.Context) ([]*capture.Table, error) {
+	xids, partitions := st.changes.seen.take()
+	if err := st.source.awaitVisible(ctx, xids); err != nil {
+		return nil, err
+	}
+	now, err := st.source.refresh(ctx, st.tables)
+	if err != nil {
+		return nil, err
+	}
+	// A partition that came and went between two looks left no other trace.
+	for i, oids := range partitions {
+		d, err := parseDefinition(now[i].Definition)
+		if err != nil {
+			return nil, err
+		}
+		for _, oid := range oids {
+			if _, ok := d.file(oid); !ok {
+				return nil, &capture.StaleError{Table: now[i].Name, Reason: "a partition was dropped or detached"}
+			}
+		}
+	}
+	st.tables = now
+	return now, nil
+}
+
+func (st *stream) Acknowledge(p checkpoint.Position) {
+	st.acknowledged.Store(uint64(p.(position)))
+	select {
+	case st.wake <- struct{}{}:
+	default:
+	}
+}
+
+// report writes until Close. If writing fails, so does Run's reading.
+func (st *stream) report() {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-st.stop:
+			return
+		case <-st.wake:
+		case <-ticker.C:
+		}
+		if st.send(st.status()) != nil {
+			return
+		}
+	}
+}
+
+// status reports the acknowledged position as written, flushed and applied, and
+// asks for a reply. Until the first acknowledgement that is zero, which the
+// server ignores.
+func (st *stream) status() *pgproto3.CopyData {
+	data, lsn := []byte{pglogrepl.StandbyStatusUpdateByteID}, st.acknowledged.Load()
+	for _, n := range []uint64{lsn, lsn, lsn, uint64(time.Now().UnixMicro() - epoch)} {
+		data = binary.BigEndian.AppendUint64(data, n)
+	}
+	return &pgproto3.CopyData{Data: append(data, 1)}
+}
+
+func (st *stream) send(message pgproto3.FrontendMessage) error {
+	encoded, err := message.Encode(nil)
+	if err == nil {
+		_, err = st.conn.Write(encoded)
+	}
+	return err
+}
+
+// Close waits a moment for the server to finish, so that it has taken the last
+// acknowledgement and freed the slot. If it has not, the next run reads a
+// little again.
+func (st *stream) Close() {
+	defer st.conn.Close()
+	_ = st.conn.SetDeadline(time.Now().Add(closeTimeout))
+	close(st.stop)
+	st.writer.Wait()
+	if st.send(st.status()) != nil || st.send(&pgproto3.CopyDone{}) != nil {
+		return
+	}
+	for {
+		message, err := st.frontend.Receive()
+		if _, ready := message.(*pgproto3.ReadyForQuery); ready || err != nil {
+			_ = st.send(&pgproto3.Terminate{})
+			return
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"lakefeed/buffer"
+)
+
+// form is how a value's text is read. Forms are stored in definitions.
+type form string
+
+const (
+	formBool        form = "bool"
+	formInt         form = "int"
+	formLong        form = "long"
+	formFloat       form = "float"
+	formDouble      form = "double"
+	formDecimal     form = "decimal"
+	formDate        form = "date"
+	formTimestamp   form = "timestamp"
+	formTimestampTZ form = "timestamptz"
+	formText        form = "text"
+	formHex         form = "hex"
+	formBits        form = "bits"
+)
+
+var kinds = map[form]buffer.Kind{
+	formBool: buffer.Boolean, formInt: buffer.Int, formLong: buffer.Long, formFloat: buffer.Float, formDouble: buffer.Double,
+	formDecimal: buffer.Decimal, formDate: buffer.Date, formTimestamp: buffer.Timestamp, formTimestampTZ: buffer.TimestampTZ,
+	formText: buffer.String, formHex: buffer.Binary, formBits: buffer.Binary,
+}
+
+var builtinForms = map[uint32]form{
+	pgtype.BoolOID: formBool, pgtype.Int2OID: formInt, pgtype.Int4OID: formInt, pgtype.Int8OID: formLong, pgtype.OIDOID: formLong,
+	pgtype.Float4OID: formFloat, pgtype.Float8OID: formDouble, pgtype.DateOID: formDate,
+	pgtype.TimestampOID: formTimestamp, pgtype.TimestamptzOID: formTimestampTZ, pgtype.ByteaOID: formHex,
+}
+
+// codec says how a column's text becomes a lake value.
+type codec struct {
+	Form      form `json:"form"`
+	Precision int  `json:"precision,omitempty"`
+	Scale     int  `json:"scale,omitempty"`
+	// Delimiter separates the items of an array, and is empty for a scalar.
+	Delimiter string `json:"delimiter,omitempty"`
+}
+
+func (c codec) lakeType() buffer.Type {
+	return buffer.Type{Kind: kinds[c.Form], Precision: c.Precision, Scale: c.Scale, List: c.Delimiter != ""}
+}
+
+// dataType is a row of pg_type.
+type dataType struct {
+	OID        uint32
+	Base       uint32 // of a domain
+	Modifier   int32  // of a domain
+	Dimensions int32  // of a domain
+	Item       uint32 // of an array
+	Delimiter  string
+	Geometry   bool
+	// Parts are the types that its text is made of.
+	Parts []uint32
+	// Facts must all stay true for stored text to stay right: an enum's labels,
+	// a composite's fields. Changing them rewrites and logs no row.
+	Facts []string
+}
+
+type typeCatalog map[uint32]dataType
+
+const typesSQL = `
+	SELECT t.oid, t.typbasetype, t.typtypmod, t.typndims::int,
+	       CASE WHEN t.typtype <> 'd' AND t.typoutput = 'pg_catalog.array_out'::regproc THEN t.typelem ELSE 0 END, t.typdelim::text,
+	       t.typtype = 'b' AND t.typname IN ('geometry', 'geography'),
+	       ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped
+	             UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)),
+	       ARRAY(SELECT concat(oid, ':', left(encode(sha256(convert_to(enumlabel::text, 'UTF8')), 'hex'), 12)) FROM pg_enum WHERE enumtypid = t.oid
+	             UNION ALL SELECT concat(t.oid, ':', string_agg(attnum::text, ',' ORDER BY attnum)) FROM pg_attribute
+	             WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped HAVING count(*) > 0)
+	FROM pg_type t WHERE t.oid = ANY($1)`
+
+// readTypes returns the relations' types, and all that those are made of.
+func readTypes(ctx context.Context, q querier, relations []*relation) (typeCatalog, error) {
+	types, wanted := typeCatalog{}, map[uint32]bool{}
+	for _, r := range relations {
+		for _, a := range r.attributes {
+			wanted[a.Type] = true
+		}
+	}
+	for len(wanted) > 0 {
+		found, err := collect[dataType](ctx, q, typesSQL, slices.Collect(maps.Keys(wanted)))
+		if err != nil {
+			return nil, err
+		}
+		clear(wanted)
+		for _, t := range found {
+			t.Parts = append(t.Parts, t.Base, t.Item)
+			types[t.OID] = t
+		}
+		for _, t := range found {
+			for _, part := range types[t.OID].Parts {
+				if _, known := types[part]; !known && part != 0 {
+					wanted[part] = true
+				}
+			}
+		}
+	}
+	return types, nil
+}
+
+// addFacts adds the facts of a type and of all that it is made of.
+func (types typeCatalog) addFacts(into map[string]bool, oid uint32) {
+	for _, fact := range types[oid].Facts {
+		into[fact] = true
+	}
+	for _, part := range types[oid].Parts {
+		types.addFacts(into, part)
+	}
+}
+
+func (types typeCatalog) codec(oid uint32, modifier, dimensions int32) codec {
+	t := types[oid]
+	switch {
+	case t.Base != 0:
+		return types.codec(t.Base, t.Modifier, t.Dimensions)
+	case t.Item != 0:
+		item := types.codec(t.Item, modifier, 0)
+		if dimensions > 1 || item.Delimiter != "" {
+			return codec{Form: formText}
+		}
+		item.Delimiter = types[t.Item].Delimiter
+		return item
+	case t.Geometry:
+		return codec{Form: formHex}
+	case oid == pgtype.NumericOID:
+		return numericCodec(modifier)
+	case oid == pgtype.BitOID && modifier == 1:
+		return codec{Form: formBool}
+	case oid == pgtype.BitOID && modifier > 1:
+		return codec{Form: formBits}
+	case builtinForms[oid] != "":
+		return codec{Form: builtinForms[oid]}
+	}
+	return codec{Form: formText}
+}
+
+func numericCodec(modifier int32) codec {
+	if modifier < 4 {
+		return codec{Form: formText}
+	}
+	// The scale is 11 bits with a sign, and may be negative or above the precision.
+	precision, scale := int((modifier-4)>>16), int(((modifier-4)&0x7ff^1024)-1024)
+	if scale < 0 {
+		precision, scale = precision-scale, 0
+	}
+	if precision = max(precision, scale); precision > 38 {
+		return codec{Form: formText}
+	}
+	return codec{Form: formDecimal, Precision: precision, Scale: scale}
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"lakefeed/capture"
+	"lakefeed/internal/pipeline"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "List every problem with the source, catalog and storage, each with its fix",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			c, err := a.readConfig(false)
+			if err != nil {
+				return err
+			}
+			ctx, out := command.Context(), redactor{command.OutOrStdout()}
+			source, err := a.openSource(ctx, c)
+			var problems pipeline.Problems
+			if unreachable := new(capture.Problem); errors.As(err, unreachable) {
+				problems = append(problems, *unreachable)
+			} else {
+				defer source.Close()
+			}
+			report := (&pipeline.Pipeline{Config: c, Source: source, Log: a.log}).Check(ctx)
+			problems = append(problems, report.Problems...)
+			for _, p := range problems {
+				label := "problem:"
+				if p.Warning {
+					label = "warning:"
+				}
+				fmt.Fprintln(out, label, p.Error())
+			}
+			if n := len(problems.Blocking()); n > 0 {
+				return fmt.Errorf("found %s", english.Plural(n, "problem", ""))
+			}
+			_, err = fmt.Fprintf(out, "ok: ready to mirror %s into %s\n", english.Plural(len(report.Tables), "table", ""), c.Lake.Warehouse)
+			return err
+		},
+	}
+}

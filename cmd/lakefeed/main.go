@@ -1,0 +1,113 @@
+// Command lakefeed copies database tables into Apache Iceberg and keeps them
+// current.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"lakefeed/capture"
+	"lakefeed/capture/postgres"
+	"lakefeed/catalog"
+	"lakefeed/internal/config"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// app is what the commands share.
+type app struct {
+	flags config.Flags
+	log   *slog.Logger
+	// started is set once the command line and the settings have been accepted.
+	started bool
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	stderr = redactor{stderr}
+	a := &app{log: slog.New(slog.NewTextHandler(stderr, nil))}
+	root := &cobra.Command{
+		Use:           "lakefeed",
+		Short:         "Copy database tables into Apache Iceberg and keep them current",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.flags.File, "config", "", "configuration `file` (default "+config.DefaultFile+", if it exists)")
+	flags.StringVar(&a.flags.Source, "source", "", "source database `URL`, as postgres://user:password@host/database")
+	flags.StringVar(&a.flags.Warehouse, "warehouse", "", "`folder` or s3://bucket/path of the lake (default ./lake)")
+	flags.StringVar(&a.flags.Catalog, "catalog", "", "postgres:// `URL` of the catalog (default SQLite in the warehouse)")
+	flags.StringArrayVar(&a.flags.Tables, "tables", nil, "`patterns` such as public.*,!public.tmp_* (default every table)")
+	flags.StringVar(&a.flags.Name, "name", "", "`name` of the pipeline, its slot, publication and ledger (default lakefeed)")
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "lakefeed:", err)
+	if a.started {
+		return exitFailed
+	}
+	if invalid := new(config.Error); !errors.As(err, &invalid) {
+		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
+	}
+	return exitUsage
+}
+
+func (a *app) readConfig(lakeOnly bool) (*config.Config, error) {
+	a.flags.LakeOnly = lakeOnly
+	c, err := config.Read(a.flags)
+	a.started = err == nil
+	return c, err
+}
+
+func (a *app) openSource(ctx context.Context, c *config.Config) (capture.Source, error) {
+	source, err := postgres.Open(ctx, c.Source.URL, c.Name, a.log)
+	if err != nil {
+		return nil, capture.Problem{Subject: "source", Found: err.Error(),
+			Fix: "check the host, database, user, password and sslmode in source.url"}
+	}
+	return source, nil
+}
+
+// openLake opens a lake that exists.
+func (a *app) openLake(ctx context.Context) (*config.Config, *catalog.Catalog, error) {
+	c, err := a.readConfig(true)
+	if err != nil {
+		return nil, nil, err
+	}
+	opened, err := catalog.Open(ctx, c.Lake)
+	if errors.Is(err, catalog.ErrNotFound) {
+		err = fmt.Errorf("there is no lake at %s: run lakefeed first, or check --warehouse and --catalog", c.Lake.Warehouse)
+	}
+	return c, opened, err
+}
+
+// redactor is the last guard against a password in a message, such as a URL
+// that was given where no argument belongs.
+type redactor struct{ io.Writer }
+
+func (r redactor) Write(p []byte) (int, error) {
+	_, err := io.WriteString(r.Writer, config.Redact(string(p)))
+	return len(p), err
+}

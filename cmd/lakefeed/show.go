@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"lakefeed/capture"
+	"lakefeed/catalog"
+	"lakefeed/internal/pipeline"
+	"lakefeed/lake"
+)
+
+// cellWidth is where a long value is cut.
+const cellWidth = 60
+
+func (a *app) showCommand() *cobra.Command {
+	var limit uint32
+	command := &cobra.Command{
+		Use:     "show TABLE",
+		Short:   "Print the first rows of a lake table, latest writes first",
+		Example: "  lakefeed show public.orders",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			c, opened, err := a.openLake(ctx)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			t, err := findTable(ctx, opened, c.Name, args[0])
+			if err != nil {
+				return err
+			}
+			return printRows(ctx, command.OutOrStdout(), t, int(limit))
+		},
+	}
+	command.Flags().Uint32Var(&limit, "limit", 20, "the most `rows` to print")
+	return command
+}
+
+// findTable takes a lake or source name, and a bare one if only one table has it.
+func findTable(ctx context.Context, c *catalog.Catalog, pipelineName, given string) (*lake.Table, error) {
+	schema, table, qualified := strings.Cut(given, ".")
+	if !qualified {
+		schema, table = "", given
+	}
+	name := pipeline.LakeName(capture.Name{Schema: schema, Table: table})
+	if qualified && schema != "" && table != "" {
+		if t, err := lake.Open(ctx, c, name); !errors.Is(err, catalog.ErrNotFound) {
+			return t, err
+		}
+	}
+	ledger, err := lake.OpenLedger(ctx, c, pipelineName)
+	if err != nil {
+		return nil, err
+	}
+	var all, namespaces []string
+	if ledger.Stored != nil {
+		for _, e := range ledger.Stored.Entries {
+			all = append(all, e.Table)
+			if namespace, bare, _ := strings.Cut(e.Table, "."); !qualified && bare == name.Table {
+				namespaces = append(namespaces, namespace)
+			}
+		}
+	}
+	if len(namespaces) == 1 {
+		return lake.Open(ctx, c, catalog.Name{Namespace: namespaces[0], Table: name.Table})
+	}
+	return nil, fmt.Errorf("%q does not name one lake table: pipeline %s has [%s]", given, pipelineName, strings.Join(all, ", "))
+}
+
+func printRows(ctx context.Context, out io.Writer, t *lake.Table, limit int) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	printLine := func(cells []string) {
+		for i, c := range cells {
+			cells[i] = printable(c)
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	printLine(t.Columns())
+	shown := 0
+	err := t.Preview(ctx, limit, func(batch arrow.RecordBatch, row int) {
+		cells := make([]string, batch.NumCols())
+		for i, column := range batch.Columns() {
+			cells[i] = formatValue(column, row)
+		}
+		printLine(cells)
+		shown++
+	})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(w, "\n%s shown", english.Plural(shown, "row", ""))
+	if h := t.History(); h.Copy != nil && h.Tampered() == "" {
+		fmt.Fprintf(w, ", at offset %s", h.Copy.Offset)
+	} else if h.Loading != nil {
+		fmt.Fprint(w, "; the table is loading")
+	}
+	fmt.Fprintln(w)
+	return w.Flush()
+}
+
+func formatValue(column arrow.Array, row int) string {
+	if column.IsNull(row) {
+		return "NULL"
+	}
+	switch a := column.(type) {
+	case *array.Binary:
+		return `\x` + hex.EncodeToString(a.Value(row))
+	case *array.Decimal128:
+		return formatDecimal(a.Value(row).BigInt().String(), int(a.DataType().(*arrow.Decimal128Type).Scale))
+	case *array.Timestamp:
+		text := a.Value(row).ToTime(arrow.Microsecond).Format("2006-01-02 15:04:05.999999")
+		if a.DataType().(*arrow.TimestampType).TimeZone != "" {
+			text += " UTC"
+		}
+		return text
+	case *array.List:
+		var items []string
+		for i, end := a.ValueOffsets(row); i < end; i++ {
+			items = append(items, formatValue(a.ListValues(), int(i)))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	}
+	return column.ValueStr(row)
+}
+
+// formatDecimal places the point itself; Arrow goes through a float and rounds.
+func formatDecimal(unscaled string, scale int) string {
+	if scale == 0 {
+		return unscaled
+	}
+	digits, negative := strings.CutPrefix(unscaled, "-")
+	digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
+	text := digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
+	if negative {
+		return "-" + text
+	}
+	return text
+}
+
+// printable keeps a value on its line, and its control codes from the terminal.
+func printable(text string) string {
+	var out strings.Builder
+	for i, r := range []rune(text) {
+		switch {
+		case i == cellWidth:
+			return out.String() + "…"
+		case unicode.IsGraphic(r):
+			out.WriteRune(r)
+		default:
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}

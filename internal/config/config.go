@@ -1,0 +1,143 @@
+// Package config reads lakefeed's settings from a YAML file and from flags, and
+// rejects every unknown key and bad value before anything is touched.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"lakefeed/buffer"
+	"lakefeed/catalog"
+)
+
+// DefaultFile is read if it exists and no other file is named.
+const DefaultFile = "lakefeed.yaml"
+
+// Config is one pipeline's settings, all valid.
+type Config struct {
+	Name   string
+	Source Source
+	Load   Load
+	Lake   catalog.Options
+	Commit Commit
+	Memory buffer.Budget
+}
+
+// Source says what to copy.
+type Source struct {
+	// URL holds a password. Never log it.
+	URL    string
+	Tables Selector
+	// ReloadOnLostPosition is on_lost_position: reload.
+	ReloadOnLostPosition bool
+}
+
+// Load says how tables are first read.
+type Load struct {
+	Workers   int
+	ChunkRows int64
+}
+
+// Commit says how often changes reach the lake, and how long that may take.
+type Commit struct{ Interval, Timeout time.Duration }
+
+// Flags are the command line's settings, which override the file's.
+type Flags struct {
+	File, Name, Source, Warehouse, Catalog string
+	Tables                                 []string
+	// LakeOnly is for commands that never connect to the source.
+	LakeOnly bool
+}
+
+// Error lists everything that is wrong with the settings.
+type Error struct{ Problems []string }
+
+func (e *Error) Error() string { return strings.Join(e.Problems, "\n") }
+
+// Read returns the settings, or an *Error.
+func Read(flags Flags) (*Config, error) {
+	c := &Config{
+		Name:   "lakefeed",
+		Load:   Load{Workers: 4, ChunkRows: 500_000},
+		Lake:   catalog.Options{Warehouse: "lake", Properties: map[string]string{}},
+		Commit: Commit{Interval: 30 * time.Second, Timeout: 10 * time.Minute},
+		Memory: 512 << 20,
+	}
+	r := &reader{config: c, places: map[string]string{}, ignored: map[string]bool{"source.url": flags.LakeOnly}}
+	overrides := flags.overrides()
+	for _, o := range overrides {
+		r.ignored[o.key] = true
+	}
+
+	r.file = flags.File
+	if r.file == "" {
+		r.file = DefaultFile
+	}
+	switch text, err := os.ReadFile(r.file); {
+	case err == nil:
+		r.readFile(text)
+		if isLocal(c.Lake.Warehouse) && !filepath.IsAbs(c.Lake.Warehouse) {
+			// The same file must mean the same lake from any folder.
+			c.Lake.Warehouse = filepath.Join(filepath.Dir(r.file), c.Lake.Warehouse)
+		}
+	case flags.File != "" || !errors.Is(err, fs.ErrNotExist):
+		r.fail("configuration", err)
+	}
+	for _, o := range overrides {
+		r.apply(o.flag, o.key, o.values)
+	}
+
+	if len(r.problems) == 0 {
+		r.checkWhole(flags.LakeOnly)
+	}
+	if len(r.problems) > 0 {
+		return nil, &Error{r.problems}
+	}
+	c.Source.Tables.skipCatalog = sameDatabase(c.Source.URL, c.Lake.URL)
+	return c, nil
+}
+
+type override struct {
+	flag, key string
+	values    []string
+}
+
+func (f Flags) overrides() []override {
+	var set []override
+	for _, o := range []override{
+		{"--name", "name", []string{f.Name}},
+		{"--source", "source.url", []string{f.Source}},
+		{"--tables", "source.tables", f.Tables},
+		{"--warehouse", "lake.warehouse", []string{f.Warehouse}},
+		{"--catalog", "lake.catalog", []string{f.Catalog}},
+	} {
+		if strings.Join(o.values, "") != "" {
+			set = append(set, o)
+		}
+	}
+	return set
+}
+
+func (r *reader) checkWhole(lakeOnly bool) {
+	c := r.config
+	if c.Source.URL == "" && !lakeOnly {
+		r.fail("source.url", fmt.Errorf("it is not set: pass --source postgres://user:password@host/database, or set it in %s", r.file))
+	}
+	if !isLocal(c.Lake.Warehouse) && c.Lake.URL == "" {
+		r.fail(r.places["lake.warehouse"], errors.New("an S3 warehouse needs a catalog: set lake.catalog or --catalog to a postgres:// URL"))
+	}
+	if id, secret := c.Lake.Properties["s3.access-key-id"], c.Lake.Properties["s3.secret-access-key"]; (id == "") != (secret == "") {
+		r.fail(r.places["lake.properties.s3.access-key-id"]+r.places["lake.properties.s3.secret-access-key"],
+			errors.New("set both s3.access-key-id and s3.secret-access-key, or neither"))
+	}
+	if most := int(c.Memory / memoryPerWorker); c.Load.Workers > most {
+		r.fail(r.places["load.workers"], fmt.Errorf("this memory has room for %d workers: lower load.workers or raise memory", most))
+	}
+}
+
+func isLocal(warehouse string) bool { return !strings.HasPrefix(warehouse, "s3://") }

@@ -1,0 +1,183 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"lakefeed/buffer"
+)
+
+const (
+	leastMemory     = 64 << 20
+	memoryPerWorker = 16 << 20
+)
+
+// setting is one key of the file. Its errors never repeat a value that may be
+// a secret.
+type setting struct {
+	key string
+	// list says that it takes several values. set is then called for each.
+	list bool
+	set  func(c *Config, value string) error
+}
+
+var settings = []setting{
+	{key: "name", set: setName},
+	{key: "source.url", set: func(c *Config, v string) (err error) { c.Source.URL, err = databaseURL(v); return err }},
+	{key: "source.tables", list: true, set: func(c *Config, v string) error { return c.Source.Tables.add(v) }},
+	{key: "source.on_lost_position", set: func(c *Config, v string) error {
+		c.Source.ReloadOnLostPosition = v == "reload"
+		return oneOf(v, "stop", "reload")
+	}},
+	{key: "source.start", set: only("initial")},
+	{key: "load.method", set: only("chunks")},
+	{key: "load.workers", set: func(c *Config, v string) error {
+		n, err := number(v, 1, 64)
+		c.Load.Workers = int(n)
+		return err
+	}},
+	{key: "load.chunk_rows", set: func(c *Config, v string) (err error) { c.Load.ChunkRows, err = number(v, 1, math.MaxInt32); return err }},
+	{key: "lake.warehouse", set: setWarehouse},
+	{key: "lake.catalog", set: setCatalog},
+	{key: "lake.deletes", set: only("equality")},
+	property("s3.endpoint", httpURL),
+	property("s3.region", nil),
+	property("client.region", nil),
+	property("s3.access-key-id", nil),
+	property("s3.secret-access-key", nil),
+	property("s3.session-token", nil),
+	property("s3.proxy-uri", httpURL),
+	property("s3.connect-timeout", nil),
+	property("s3.force-virtual-addressing", boolean),
+	{key: "lake.properties.s3.path-style-access", set: func(c *Config, v string) error { // Java's name for the opposite
+		c.Lake.Properties["s3.force-virtual-addressing"] = strconv.FormatBool(!strings.EqualFold(v, "true"))
+		return boolean(v)
+	}},
+	{key: "commit.interval", set: func(c *Config, v string) (err error) { c.Commit.Interval, err = duration(v); return err }},
+	{key: "commit.timeout", set: func(c *Config, v string) (err error) { c.Commit.Timeout, err = duration(v); return err }},
+	{key: "memory", set: setMemory},
+}
+
+// unsupported are keys that must not be taken for a typing mistake, or ignored.
+var unsupported = []string{"source.on_schema_change", "source.read_limit", "maintenance", "http"}
+
+func findSetting(key string) *setting {
+	if i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }); i >= 0 {
+		return &settings[i]
+	}
+	return nil
+}
+
+var validName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
+
+func setName(c *Config, v string) error {
+	if !validName.MatchString(v) {
+		return fmt.Errorf("%q cannot name a slot and a table: use up to 63 of a-z, 0-9 and _, starting with a letter", v)
+	}
+	c.Name = v
+	return nil
+}
+
+func setWarehouse(c *Config, v string) error {
+	scheme, rest, isURL := strings.Cut(v, "://")
+	switch {
+	case strings.ContainsAny(v, "%#?"):
+		return errors.New("engines disagree on paths with %, # or ?: choose a path without them")
+	case v == "", isURL && strings.Trim(rest, "/") == "":
+		return errors.New("it is empty: name a folder, or s3://bucket/path")
+	case !isURL && strings.HasPrefix(v, "~/"):
+		home, err := os.UserHomeDir()
+		c.Lake.Warehouse = filepath.Join(home, v[2:])
+		return err
+	case !isURL:
+		c.Lake.Warehouse = v
+	case scheme == "file":
+		c.Lake.Warehouse = rest
+	case scheme == "s3" || scheme == "s3a":
+		c.Lake.Warehouse = "s3://" + rest
+	default:
+		return fmt.Errorf("%s:// is no warehouse: name a folder, or s3://bucket/path with s3.endpoint in lake.properties", scheme)
+	}
+	return nil
+}
+
+func setCatalog(c *Config, v string) (err error) {
+	if v != "" {
+		c.Lake.URL, err = databaseURL(v)
+	}
+	return err
+}
+
+func setMemory(c *Config, v string) error {
+	bytes, err := humanize.ParseBytes(v)
+	if err != nil || bytes > math.MaxInt64 {
+		return fmt.Errorf("%q is not a size: write one like 512MiB or 2GiB", v)
+	}
+	if bytes < leastMemory {
+		return fmt.Errorf("%q is %d bytes, which is too little: write 64MiB or more", v, bytes)
+	}
+	c.Memory = buffer.Budget(bytes)
+	return nil
+}
+
+func property(name string, check func(string) error) setting {
+	return setting{key: "lake.properties." + name, set: func(c *Config, v string) error {
+		c.Lake.Properties[name] = v
+		if check == nil {
+			return nil
+		}
+		return check(v)
+	}}
+}
+
+func only(value string) func(*Config, string) error {
+	return func(_ *Config, v string) error {
+		if v != value {
+			return fmt.Errorf("%q is not supported: write %s, or remove the key", v, value)
+		}
+		return nil
+	}
+}
+
+func oneOf(v string, choices ...string) error {
+	if !slices.Contains(choices, v) {
+		return fmt.Errorf("%q is not a choice: write %s", v, strings.Join(choices, " or "))
+	}
+	return nil
+}
+
+func boolean(v string) error { return oneOf(strings.ToLower(v), "true", "false") }
+
+func httpURL(v string) error {
+	if u, err := url.Parse(v); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return errors.New("it is not an HTTP URL: write one like http://127.0.0.1:9000")
+	}
+	return nil
+}
+
+func number(v string, least, most int64) (int64, error) {
+	n, err := strconv.ParseInt(strings.ReplaceAll(v, "_", ""), 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("%q is not a whole number from %d to %d: write plain digits", v, least, most)
+	}
+	return n, nil
+}
+
+func duration(v string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ReplaceAll(v, " ", ""))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a length of time above zero: write one like 500ms, 30s or 10m", v)
+	}
+	return d, nil
+}

@@ -1,0 +1,80 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// databaseURL checks a URL as people paste it and returns its plain form. No
+// error repeats any of it but the scheme: a broken URL has its password anywhere.
+func databaseURL(text string) (string, error) {
+	scheme, rest, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(text), "jdbc:"), "://")
+	switch scheme = strings.ToLower(scheme); scheme {
+	case "postgres", "postgresql":
+	case "mysql", "mariadb", "sqlserver", "oracle", "http", "https", "glue":
+		return "", fmt.Errorf("%s:// is not supported: use a postgres:// URL", scheme)
+	default:
+		return "", errors.New("it is not a postgres:// URL: write one like postgres://user:password@host:5432/database")
+	}
+	text = "postgres://" + rest
+	u, err := url.Parse(text)
+	if err != nil || strings.Contains(text, "#") || strings.Contains(u.EscapedPath(), "@") || u.User == nil && u.Path == "" && strings.Contains(rest, "@") {
+		return "", errors.New("the URL is malformed: check its port, and write / ? # % and spaces in a password as %2F %3F %23 %25 %20")
+	}
+	if _, err := pgconn.ParseConfig(text); err != nil {
+		if cause := errors.Unwrap(err); cause != nil {
+			return "", fmt.Errorf("a setting in the URL is wrong: %s", Redact(cause.Error()))
+		}
+		return "", errors.New("a setting in the URL is wrong")
+	}
+	return text, nil
+}
+
+func sameDatabase(a, b string) bool {
+	if a == "" || b == "" {
+		return false
+	}
+	x, errX := pgconn.ParseConfig(a)
+	y, errY := pgconn.ParseConfig(b)
+	return errX == nil && errY == nil && x.Host == y.Host && x.Port == y.Port && x.Database == y.Database
+}
+
+var (
+	passwordInURL   = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
+	passwordSetting = regexp.MustCompile(`(?i)(password=)[^\s&]*`)
+	variable        = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
+)
+
+// Redact hides the passwords of any URLs in a text.
+func Redact(text string) string {
+	return passwordSetting.ReplaceAllString(passwordInURL.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
+}
+
+// expand replaces ${NAME} from the environment; $${NAME} stands for itself. A
+// variable in a URL's user or password is escaped, so that any password works.
+func expand(text string) (string, error) {
+	userStart, userEnd := strings.Index(text, "://"), strings.LastIndex(text, "@")
+	var out strings.Builder
+	done := 0
+	for _, m := range variable.FindAllStringSubmatchIndex(text, -1) {
+		name := text[m[2]:m[3]]
+		value, set := os.LookupEnv(name)
+		switch {
+		case text[m[0]+1] == '$':
+			value = text[m[0]+1 : m[1]]
+		case !set:
+			return "", fmt.Errorf("the environment variable %s is not set", name)
+		case userStart >= 0 && m[0] > userStart && (m[1] <= userEnd || strings.HasSuffix(text[:m[0]], "password=")):
+			value = strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+		}
+		out.WriteString(text[done:m[0]] + value)
+		done = m[1]
+	}
+	return out.String() + text[done:], nil
+}

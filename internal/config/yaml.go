@@ -1,0 +1,155 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// reader applies settings and collects every problem, each with its place.
+type reader struct {
+	config   *Config
+	file     string
+	problems []string
+	// places says where each key was set.
+	places map[string]string
+	// ignored are the file's keys that a flag overrides or the command does not
+	// need. Their environment variables may be unset.
+	ignored map[string]bool
+}
+
+func (r *reader) fail(place string, err error) {
+	r.problems = append(r.problems, place+": "+err.Error())
+}
+
+func (r *reader) apply(place, key string, values []string) {
+	r.places[key] = place
+	for _, v := range values {
+		if err := findSetting(key).set(r.config, v); err != nil {
+			r.fail(place, err)
+		}
+	}
+}
+
+func (r *reader) readFile(text []byte) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for documents := 0; ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return
+		} else if err != nil {
+			r.failSyntax(text, err)
+			return
+		}
+		root := document.Content[0]
+		if isNull(root) {
+			continue
+		}
+		if documents++; documents > 1 {
+			r.fail(r.line(root), errors.New("a second document begins here: keep one pipeline in a file"))
+			return
+		}
+		r.readSection("", root, map[string]int{})
+	}
+}
+
+var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+func (r *reader) failSyntax(text []byte, err error) {
+	place, found := r.file, "it is not YAML"
+	if m := syntaxError.FindStringSubmatch(err.Error()); m != nil {
+		if m[1] != "" {
+			place += ":" + m[1]
+		}
+		// That message would repeat a value that begins with *.
+		if found = m[2]; strings.Contains(found, "anchor") {
+			found = "a value begins with * or &"
+		}
+	}
+	fix := "check the indentation, and put quotes around a value that begins with * or ! or holds { [ or \": \""
+	if bytes.Contains(text, []byte("\n\t")) {
+		fix = "indent with spaces, not tabs"
+	}
+	r.fail(place, errors.New(found+": "+fix))
+}
+
+func (r *reader) line(n *yaml.Node) string { return fmt.Sprintf("%s:%d", r.file, n.Line) }
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func (r *reader) readSection(prefix string, section *yaml.Node, lines map[string]int) {
+	if section.Kind != yaml.MappingNode {
+		r.fail(r.line(section), fmt.Errorf("expected keys here, such as %s: indent them under their section, with a space after each colon", firstKey(prefix)))
+		return
+	}
+	for i := 0; i < len(section.Content); i += 2 {
+		name, value := section.Content[i], section.Content[i+1]
+		if value.Kind == yaml.AliasNode {
+			value = value.Alias
+		}
+		key, place := prefix+name.Value, r.line(name)
+		if first, repeated := lines[key]; repeated {
+			r.fail(place, fmt.Errorf("%s is set on line %d too: keep one", key, first))
+			continue
+		}
+		lines[key] = name.Line
+		switch s := findSetting(key); {
+		case s != nil:
+			r.readSetting(place+": "+key, s, value)
+		case firstKey(key+".") != "":
+			if !isNull(value) {
+				r.readSection(key+".", value, lines)
+			}
+		case key == "tables":
+			r.fail(place, errors.New("rules for tables are not supported: remove them, or move a list of names to source.tables"))
+		case slices.Contains(unsupported, key):
+			r.fail(place, fmt.Errorf("%s is not supported: remove it", key))
+		default:
+			r.fail(place, unknownKey(prefix, name.Value))
+		}
+	}
+}
+
+// firstKey returns a setting in the section with the given prefix, or "".
+func firstKey(prefix string) string {
+	for _, s := range settings {
+		if strings.HasPrefix(s.key, prefix) {
+			return s.key
+		}
+	}
+	return ""
+}
+
+func (r *reader) readSetting(place string, s *setting, value *yaml.Node) {
+	if r.ignored[s.key] {
+		return
+	}
+	items := []*yaml.Node{value}
+	if s.list && value.Kind == yaml.SequenceNode {
+		if items = value.Content; len(items) == 0 {
+			r.fail(place, errors.New("the list is empty: remove the key to take every table"))
+		}
+	}
+	for _, item := range items {
+		text, err := expand(item.Value)
+		switch {
+		case item.Kind != yaml.ScalarNode:
+			r.fail(place, errors.New("it takes a plain value, not a list or a section"))
+		case !strings.HasPrefix(item.Tag, "!!"):
+			// YAML reads !public.tmp as a tag on an empty value.
+			r.fail(place, errors.New("a value begins with !: put quotes around it"))
+		case isNull(item):
+			r.fail(place, errors.New("it has no value: give it one, or remove the key"))
+		case err != nil:
+			r.fail(place, err)
+		default:
+			r.apply(place, s.key, []string{text})
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package pipeline
+
+import (
+	"context"
+	"sync"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+	"lakefeed/checkpoint"
+	"lakefeed/lake"
+)
+
+// mostChunkBatch keeps a worker's batch within the processor's cache.
+const mostChunkBatch = 2 << 20
+
+type loadEventKind int
+
+const (
+	chunkIssued loadEventKind = iota
+	chunkRead
+	loadPlanned
+	loadFailed
+)
+
+// loadEvent tells the committer what the loader did. A chunk's chunkIssued
+// always arrives before its chunkRead.
+type loadEvent struct {
+	kind          loadEventKind
+	mirror        *mirror
+	chunk, cursor string
+	files         lake.FileSet
+	nulled        []int64
+	err           error
+}
+
+// loader reads chunks into files, one table after another, with several workers.
+type loader struct {
+	ctx    context.Context
+	source capture.Reader
+	tables []loadingTable
+	events chan loadEvent
+
+	workers, memory int
+	chunkRows       int64
+}
+
+type loadingTable struct {
+	ctx    context.Context
+	mirror *mirror
+	// from is the load's progress when the session began.
+	from checkpoint.Load
+}
+
+type chunkJob struct {
+	table loadingTable
+	chunk string
+}
+
+func newLoader(ctx context.Context, r *run, mirrors []*mirror) *loader {
+	workers := r.Config.Load.Workers
+	l := &loader{ctx: ctx, source: r.Source, events: make(chan loadEvent, 4*workers),
+		workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
+	for _, m := range mirrors {
+		if m.load != nil {
+			t := loadingTable{mirror: m, from: m.load.progress}
+			t.ctx, m.load.cancel = context.WithCancel(ctx)
+			l.tables = append(l.tables, t)
+		}
+	}
+	return l
+}
+
+// run returns when every chunk is read, or ctx has ended.
+func (l *loader) run() {
+	jobs := make(chan chunkJob)
+	var workers sync.WaitGroup
+	for range l.workers {
+		workers.Go(func() {
+			for job := range jobs {
+				e, err := l.read(job)
+				l.report(job.table, e, err)
+			}
+		})
+	}
+	settled := false
+	for _, t := range l.tables {
+		var err error
+		// A load that has planned a chunk has waited for its low watermark.
+		if !settled && !t.from.Planned && t.from.Cursor == "" {
+			err = l.source.Settle(t.ctx)
+			settled = err == nil
+		}
+		if err == nil {
+			err = l.plan(t, jobs)
+		}
+		l.report(t, loadEvent{kind: loadPlanned}, err)
+	}
+	close(jobs)
+	workers.Wait()
+}
+
+// report sends the event, or the error in its place, unless the table's chunks
+// are no longer wanted.
+func (l *loader) report(t loadingTable, e loadEvent, err error) {
+	if t.ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		e = loadEvent{kind: loadFailed, err: err}
+	}
+	e.mirror = t.mirror
+	select {
+	case l.events <- e:
+	case <-t.ctx.Done():
+	}
+}
+
+func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
+	for _, chunk := range t.from.Pending {
+		jobs <- chunkJob{t, chunk}
+	}
+	for cursor := t.from.Cursor; !t.from.Planned; {
+		chunk, next, err := l.source.NextChunk(t.ctx, t.mirror.source, cursor, l.chunkRows)
+		if err != nil || chunk == "" {
+			return err
+		}
+		l.report(t, loadEvent{kind: chunkIssued, chunk: chunk, cursor: next}, nil)
+		jobs <- chunkJob{t, chunk}
+		cursor = next
+	}
+	return nil
+}
+
+func (l *loader) read(job chunkJob) (loadEvent, error) {
+	ctx, table := job.table.ctx, job.table.mirror.source
+	e := loadEvent{kind: chunkRead, chunk: job.chunk, nulled: make([]int64, len(table.Schema.Columns))}
+	w := job.table.mirror.lake.NewWriter(ctx, l.memory/2)
+	defer w.Abort()
+	rows, flush := batched(table.Schema, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
+		for i := range e.nulled {
+			e.nulled[i] += r.Nulled(i)
+		}
+		return w.AddAll(r)
+	})
+	err := l.source.ReadChunk(ctx, table, job.chunk, rows)
+	if err == nil {
+		err = flush()
+	}
+	if err == nil {
+		e.files, err = w.Close()
+	}
+	return e, err
+}
+
+// batched returns rows that are passed to take whenever they reach a size, and
+// the function that passes the rest.
+func batched(schema *buffer.Schema, size int, take func(*buffer.Record) error) (capture.Rows, func() error) {
+	batch := buffer.NewBatch(schema)
+	limit := batch.Size() + size
+	flush := func() error { return take(batch.Seal()) }
+	return capture.Rows{Batch: batch, Added: func() error {
+		if batch.Size() < limit {
+			return nil
+		}
+		return flush()
+	}}, flush
+}

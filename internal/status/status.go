@@ -1,0 +1,106 @@
+// Package status reports a pipeline's progress from the lake alone.
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"lakefeed/catalog"
+	"lakefeed/checkpoint"
+	"lakefeed/lake"
+)
+
+// missing is the phase of a table that the ledger names and the lake lacks.
+const missing checkpoint.Phase = "missing"
+
+// Status is what `status --json` prints. Its keys are a promise.
+type Status struct {
+	Pipeline string `json:"pipeline"`
+	Source   string `json:"source"`
+	// Offset is the position that every table has reached.
+	Offset string `json:"offset"`
+	// UpdatedAt is when the ledger was last committed.
+	UpdatedAt time.Time `json:"updated_at"`
+	Tables    []Table   `json:"tables"`
+}
+
+// Table is one mirror table.
+type Table struct {
+	Name        string           `json:"name"`
+	SourceTable string           `json:"source_table"`
+	Phase       checkpoint.Phase `json:"phase"`
+	Offset      string           `json:"offset"`
+	SourceTime  time.Time        `json:"source_time"`
+	// LagSeconds is how far SourceTime was behind when the ledger was committed.
+	LagSeconds float64 `json:"lag_seconds"`
+	// SnapshotID is text because JSON readers round 64-bit numbers.
+	SnapshotID   int64 `json:"snapshot_id,string,omitempty"`
+	DataRows     int64 `json:"data_rows"`
+	DeleteRows   int64 `json:"delete_rows"`
+	DataFiles    int64 `json:"data_files"`
+	DeleteFiles  int64 `json:"delete_files"`
+	NulledValues int64 `json:"nulled_values"`
+	Load         *Load `json:"load,omitempty"`
+}
+
+// Load is the progress of a table that is loading.
+type Load struct {
+	Chunks int64 `json:"chunks"`
+	Rows   int64 `json:"rows"`
+	// EstimatedRows is zero if the source has no estimate.
+	EstimatedRows int64 `json:"estimated_rows"`
+}
+
+// Read returns a pipeline's status.
+func Read(ctx context.Context, c *catalog.Catalog, pipeline string) (*Status, error) {
+	ledger, err := lake.OpenLedger(ctx, c, pipeline)
+	if err != nil {
+		return nil, err
+	}
+	if ledger.Stored == nil {
+		return nil, fmt.Errorf("this lake has no ledger of a pipeline named %q: run it first, or check name", pipeline)
+	}
+	s := &Status{Pipeline: pipeline, Source: ledger.Stored.Source, Offset: ledger.Stored.Offset,
+		UpdatedAt: ledger.Updated.UTC(), Tables: make([]Table, len(ledger.Stored.Entries))}
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(8)
+	for i, e := range ledger.Stored.Entries {
+		g.Go(func() (err error) {
+			s.Tables[i], err = readTable(ctx, c, e, ledger.Updated)
+			return err
+		})
+	}
+	return s, g.Wait()
+}
+
+func readTable(ctx context.Context, c *catalog.Catalog, e checkpoint.Entry, updated time.Time) (Table, error) {
+	out := Table{Name: e.Table, SourceTable: e.SourceTable, Phase: missing, Offset: e.Offset, SourceTime: e.SourceTime,
+		LagSeconds: max(updated.Sub(e.SourceTime), 0).Round(time.Millisecond).Seconds()}
+	namespace, name, _ := strings.Cut(e.Table, ".")
+	t, err := lake.Open(ctx, c, catalog.Name{Namespace: namespace, Table: name})
+	if errors.Is(err, catalog.ErrNotFound) {
+		return out, nil
+	}
+	if err != nil {
+		return out, err
+	}
+	latest := t.History().Latest()
+	if latest == nil {
+		return out, nil
+	}
+	if latest.CommitID != e.CommitID { // the table is the authority, and is ahead
+		out.Offset, out.SourceTime = latest.Offset, latest.SourceTime
+	}
+	stats := t.Stats()
+	out.Phase, out.SnapshotID, out.NulledValues = checkpoint.Streaming, stats.SnapshotID, latest.Nulled
+	out.DataRows, out.DeleteRows, out.DataFiles, out.DeleteFiles = stats.DataRows, stats.DeleteRows, stats.DataFiles, stats.DeleteFiles
+	if load := latest.Load; load != nil {
+		out.Phase, out.Load = checkpoint.Loading, &Load{Chunks: load.Chunks, Rows: load.Rows, EstimatedRows: load.Estimate}
+	}
+	return out, nil
+}
