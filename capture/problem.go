@@ -1,15 +1,29 @@
 package capture
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrDisconnected marks an error as the loss of the connection to the source.
+// The caller may connect again and resume from what it has stored.
+var ErrDisconnected = errors.New("the connection to the source was lost")
 
 // Problem is something that an operator should change.
 type Problem struct {
 	// Subject is where it is: the source, a table, the catalog.
 	Subject string
+	// Table is set if it concerns one table, and the others can go on without it.
+	Table Name
 	// Found is what is wrong, and Fix the statement or setting that mends it.
 	Found, Fix string
-	// Warning marks a problem that does not stop a run.
+	// Warning marks a problem that stops nothing.
 	Warning bool
+}
+
+// TableProblem returns a problem that parks one table.
+func TableProblem(table Name, found, fix string) Problem {
+	return Problem{Subject: "table " + table.String(), Table: table, Found: found, Fix: fix}
 }
 
 func (p Problem) Error() string {
@@ -28,3 +42,12 @@ type StaleError struct {
 }
 
 func (e *StaleError) Error() string { return fmt.Sprintf("%s: %s", e.Table, e.Reason) }
+
+// ParkError says that a table has a row that cannot be mirrored, so that a
+// fresh load would not help. It holds no value of the row.
+type ParkError struct {
+	Table      Name
+	Found, Fix string
+}
+
+func (e *ParkError) Error() string { return TableProblem(e.Table, e.Found, e.Fix).Error() }
