@@ -67,6 +67,16 @@ func (b *Batch) End(op Op) {
 	b.size += b.rowCost
 }
 
+// Append inserts a copy of every row of a record of the same schema.
+func (b *Batch) Append(r *Record) {
+	for row := range r.Len() {
+		for i, column := range r.columns {
+			b.vectors[i].copy(column, row)
+		}
+		b.End(Insert)
+	}
+}
+
 // Truncate removes every row of the table, in order with the changes around it.
 func (b *Batch) Truncate() {
 	for i := range b.vectors {

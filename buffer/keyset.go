@@ -34,6 +34,12 @@ func (s *KeySet) Has(r *Record, row int) bool {
 	return ok
 }
 
+// Owner returns who wants the key of a row of r, which must be in the set.
+func (s *KeySet) Owner(r *Record, row int) int {
+	s.scratch = r.AppendKey(s.scratch[:0], row)
+	return int(s.wanted[string(s.scratch)].owner)
+}
+
 // Take removes the key of a row of r and returns its owner, if it was wanted.
 func (s *KeySet) Take(r *Record, row int) (owner int, ok bool) {
 	s.scratch = r.AppendKey(s.scratch[:0], row)

@@ -80,9 +80,13 @@ func ensureTables(ctx context.Context, db *sql.DB, dialect sqlcatalog.SupportedD
 	if !create {
 		return fmt.Errorf("table iceberg_tables: %w", ErrNotFound)
 	}
-	if c.CreateSQLTables(ctx) == nil {
-		return nil
+	// Pipelines that start together can collide in CREATE TABLE IF NOT EXISTS,
+	// once for each of the two tables.
+	var err error
+	for range 3 {
+		if err = c.CreateSQLTables(ctx); err == nil {
+			break
+		}
 	}
-	// Two pipelines that start together can collide in CREATE TABLE IF NOT EXISTS.
-	return c.CreateSQLTables(ctx)
+	return err
 }

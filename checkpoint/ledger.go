@@ -9,6 +9,24 @@ type Phase string
 const (
 	Loading   Phase = "loading"
 	Streaming Phase = "streaming"
+	// A table that is Parked or Dropped stays at its last snapshot and does not
+	// hold the log back. It is loaded afresh if it returns.
+	Parked  Phase = "parked"
+	Dropped Phase = "dropped"
+)
+
+// Cause is what parked a table, which decides when it is tried again.
+type Cause string
+
+// The causes.
+const (
+	// ByCheck lasts until the checks before a run pass.
+	ByCheck Cause = "check"
+	// ByRow lasts until the next run, or a request to reload.
+	ByRow Cause = "row"
+	// BySchemaChange lasts until a request to reload, or until such changes are
+	// followed.
+	BySchemaChange Cause = "schema-change"
 )
 
 // Entry is one table's row in the ledger. It says that the commit it names is
@@ -22,6 +40,9 @@ type Entry struct {
 	SnapshotID  int64
 	// SourceTime is the source's clock at Offset.
 	SourceTime time.Time
+	// Cause, Problem and Fix say why a table is parked.
+	Cause        Cause
+	Problem, Fix string
 }
 
 // Ledger is a pipeline's progress as a whole. It is committed after the
@@ -29,18 +50,19 @@ type Entry struct {
 type Ledger struct {
 	Pipeline string
 	Source   string
-	// Offset is covered by every entry's. If all the entries that are streaming
+	// Offset is covered by that of every entry that is loading or streaming.
+	// If all the entries that are streaming
 	// have this very offset, their snapshots are one consistent cut.
 	Offset     string
 	SourceTime time.Time
 	Entries    []Entry
 }
 
-// Entry returns the row of a lake table, or nil. A nil ledger has none.
-func (l *Ledger) Entry(table string) *Entry {
+// Entry returns the row of a table, or nil. A nil ledger has none.
+func (l *Ledger) Entry(table, sourceTable string) *Entry {
 	if l != nil {
 		for i := range l.Entries {
-			if l.Entries[i].Table == table {
+			if l.Entries[i].Table == table && l.Entries[i].SourceTable == sourceTable {
 				return &l.Entries[i]
 			}
 		}

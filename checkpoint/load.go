@@ -8,6 +8,9 @@ type Load struct {
 	// Base is the sequence number of the branch's first snapshot. Chunks are
 	// committed with it, so that every delete of the stream hides their rows.
 	Base int64 `json:"base"`
+	// View says that the chunks come from one point-in-time view, which does
+	// not outlive the process.
+	View bool `json:"view,omitempty"`
 	// Cursor is the source's note of where the next chunk begins.
 	Cursor string `json:"cursor,omitempty"`
 	// Planned says that no chunk lies beyond Cursor.

@@ -9,6 +9,12 @@ import (
 // needs, although lakefeed never acknowledged them.
 var ErrLostPosition = errors.New("the source no longer holds the changes that the table needs")
 
+// ErrNotOurs means that a lake table holds something else, and is never written.
+var ErrNotOurs = errors.New("the lake table is not this pipeline's")
+
+// NoLog is the source and the offset of a copy that was made without the log.
+const NoLog = "snapshot"
+
 // Log is what a source can still deliver.
 type Log interface {
 	// Source returns the server's identity.
@@ -48,21 +54,30 @@ func Resume(t Table, log Log) (Start, error) {
 	latest := t.History.Latest()
 	if latest == nil {
 		if t.History.HasRows {
-			return Start{}, errors.New("the lake table has rows and no checkpoint, and is never overwritten: drop it or use another warehouse")
+			return Start{}, fmt.Errorf("%w: it has rows and no checkpoint", ErrNotOurs)
 		}
 		return Start{}, nil
 	}
 	if latest.Pipeline != t.Pipeline {
-		return Start{}, fmt.Errorf("the lake table belongs to pipeline %q, not %q: use that name or another warehouse", latest.Pipeline, t.Pipeline)
+		return Start{}, fmt.Errorf("%w: it belongs to pipeline %q", ErrNotOurs, latest.Pipeline)
 	}
 	if latest.Table != t.SourceTable {
-		return Start{}, fmt.Errorf("the lake table mirrors %s, not %s: drop it or use another warehouse", latest.Table, t.SourceTable)
+		return Start{}, fmt.Errorf("%w: it mirrors %s", ErrNotOurs, latest.Table)
+	}
+	if latest.Source == NoLog {
+		return Start{Reason: "it was copied without the log"}, nil
 	}
 	if err := log.Continues(latest.Source); err != nil {
 		return Start{}, err
 	}
 	if reason := t.History.Tampered(); reason != "" && latest.Load == nil {
 		return Start{Reason: reason}, nil
+	}
+	if t.Entry != nil && (t.Entry.Phase == Parked || t.Entry.Phase == Dropped) {
+		return Start{Reason: "it was " + string(t.Entry.Phase)}, nil
+	}
+	if latest.Load != nil && latest.Load.View && !latest.Load.Read() {
+		return Start{Reason: "its consistent load was interrupted"}, nil
 	}
 
 	// The table's own checkpoint is the authority. The ledger only moves it
@@ -73,14 +88,13 @@ func Resume(t Table, log Log) (Start, error) {
 	}
 	unacknowledged := false
 	if t.Entry != nil {
-		recorded, err := log.Parse(t.Entry.Offset)
-		if err != nil {
-			return Start{}, fmt.Errorf("the ledger is damaged: %w", err)
+		// An entry that is not a position of this log, as after a copy, says nothing.
+		if recorded, err := log.Parse(t.Entry.Offset); err == nil {
+			if t.Entry.CommitID == latest.CommitID && recorded.Covers(after) {
+				after = recorded
+			}
+			unacknowledged = after.Covers(recorded)
 		}
-		if t.Entry.CommitID == latest.CommitID && recorded.Covers(after) {
-			after = recorded
-		}
-		unacknowledged = after.Covers(recorded)
 	}
 
 	switch err := log.Holds(after); {

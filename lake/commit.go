@@ -34,6 +34,10 @@ type Commit struct {
 	Sets []FileSet
 	// Chunks are a load's files. They go underneath all that the stream wrote.
 	Chunks []FileSet
+	// ResolveDeletes keeps equality deletes off main: they are turned into
+	// position deletes, within about Memory bytes, as part of the commit.
+	ResolveDeletes bool
+	Memory         int
 }
 
 // Commit lands c exactly once, on top of the table's last commit and of any
@@ -43,9 +47,14 @@ type Commit struct {
 func (t *Table) Commit(ctx context.Context, c Commit) error {
 	c.Checkpoint.CommitID = uuid.NewString()
 	c.Checkpoint.Schema = checkpoint.SchemaID(c.Definition)
-	return t.swap(ctx, c.Checkpoint.CommitID, func(files iceio.IO) ([]table.Update, error) {
+	c.ResolveDeletes = c.Checkpoint.Load == nil && (c.ResolveDeletes || t.layout.hasBinaryKey())
+	err := t.swap(ctx, c.Checkpoint.CommitID, func(files iceio.IO) ([]table.Update, error) {
 		return t.prepare(ctx, files, c)
 	})
+	if err == nil && c.ResolveDeletes {
+		t.removeResolved(ctx, c.Sets)
+	}
+	return err
 }
 
 func (t *Table) prepare(ctx context.Context, files iceio.IO, c Commit) ([]table.Update, error) {
@@ -69,13 +78,18 @@ func (t *Table) prepare(ctx context.Context, files iceio.IO, c Commit) ([]table.
 	for i, set := range c.Sets {
 		d.add(last+1+int64(i), slices.Concat(set.data, set.deletes))
 	}
+	if c.ResolveDeletes {
+		if err := t.resolve(ctx, files, d, c.Memory); err != nil {
+			return nil, err
+		}
+	}
 	d.summary = c.Checkpoint.Encode()
 	snapshot, err := t.writeSnapshot(ctx, files, d)
 	if err != nil {
 		return nil, err
 	}
 
-	updates := []table.Update{table.NewAddSnapshotUpdate(snapshot)}
+	updates := append(t.schemaUpdates(c.Checkpoint.Load == nil), table.NewAddSnapshotUpdate(snapshot))
 	properties := iceberg.Properties{}
 	needed := []string{definitionPrefix + c.Checkpoint.Schema}
 	if c.Checkpoint.Load != nil {
@@ -191,6 +205,7 @@ func (t *Table) pins() []table.Requirement {
 	pins := []table.Requirement{
 		table.AssertTableUUID(t.metadata.TableUUID()),
 		table.AssertCurrentSchemaID(t.metadata.CurrentSchema().ID),
+		table.AssertLastAssignedFieldID(t.metadata.LastColumnID()),
 		table.AssertDefaultSpecID(t.metadata.DefaultPartitionSpec()),
 	}
 	for _, branch := range []string{table.MainBranch, loadBranch} {

@@ -1,10 +1,8 @@
 package lake
 
 import (
-	"fmt"
 	"math"
 	"reflect"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 	"github.com/parquet-go/parquet-go"
@@ -19,62 +17,24 @@ type layout struct {
 	fields []iceberg.NestedField // by source column
 }
 
-// icebergSchema returns the schema of a new table, with provisional field ids.
-func icebergSchema(s *buffer.Schema) *iceberg.Schema {
-	fields := make([]iceberg.NestedField, len(s.Columns))
-	var keys []int
-	for i, c := range s.Columns {
-		isKey := slices.Contains(s.Key, i)
-		fields[i] = iceberg.NestedField{ID: i + 1, Name: c.Name, Type: icebergType(c.Type, len(fields)+i+1), Required: isKey}
-		if isKey {
-			keys = append(keys, i+1)
+// keys returns the layout of the key columns alone, as delete files hold them.
+func (l *layout) keys() *layout {
+	keys := &layout{source: new(buffer.Schema)}
+	for i, column := range l.source.Key {
+		keys.source.Columns, keys.source.Key = append(keys.source.Columns, l.source.Columns[column]), append(keys.source.Key, i)
+		keys.fields = append(keys.fields, l.fields[column])
+	}
+	return keys
+}
+
+// hasBinaryKey reports whether Trino would ignore the table's equality deletes.
+func (l *layout) hasBinaryKey() bool {
+	for _, column := range l.source.Key {
+		if l.source.Columns[column].Type.Kind == buffer.Binary {
+			return true
 		}
 	}
-	return iceberg.NewSchemaWithIdentifiers(0, keys, fields...)
-}
-
-func icebergType(t buffer.Type, itemID int) iceberg.Type {
-	if t.List {
-		t.List = false
-		return &iceberg.ListType{ElementID: itemID, Element: icebergType(t, 0)}
-	}
-	p := iceberg.PrimitiveTypes
-	return [...]iceberg.Type{
-		buffer.Boolean: p.Bool, buffer.Int: p.Int32, buffer.Long: p.Int64,
-		buffer.Float: p.Float32, buffer.Double: p.Float64,
-		buffer.Decimal: iceberg.DecimalTypeOf(max(t.Precision, 1), t.Scale),
-		buffer.Date:    p.Date, buffer.Timestamp: p.Timestamp, buffer.TimestampTZ: p.TimestampTz,
-		buffer.String: p.String, buffer.Binary: p.Binary,
-	}[t.Kind]
-}
-
-func sameType(t buffer.Type, other iceberg.Type) bool {
-	if list, ok := other.(*iceberg.ListType); ok {
-		return t.List && !list.ElementRequired && icebergType(t, 0).(*iceberg.ListType).Element.Equals(list.Element)
-	}
-	return icebergType(t, 0).Equals(other)
-}
-
-// newLayout returns an error that names the first difference, unless the
-// schema has exactly the source's columns, types and key.
-func newLayout(source *buffer.Schema, schema *iceberg.Schema) (*layout, error) {
-	fields := schema.Fields()
-	for i, c := range source.Columns {
-		switch {
-		case !slices.ContainsFunc(fields, func(f iceberg.NestedField) bool { return f.Name == c.Name }):
-			return nil, fmt.Errorf("column %q is not in the lake table", c.Name)
-		case i >= len(fields) || fields[i].Name != c.Name:
-			return nil, fmt.Errorf("the columns before %q are not those of the lake table", c.Name)
-		case !sameType(c.Type, fields[i].Type):
-			return nil, fmt.Errorf("column %q is %s, and %s in the lake table", c.Name, c.Type, fields[i].Type)
-		case slices.Contains(source.Key, i) != fields[i].Required:
-			return nil, fmt.Errorf("column %q has joined or left the key", c.Name)
-		}
-	}
-	if len(fields) > len(source.Columns) {
-		return nil, fmt.Errorf("column %q of the lake table is not at the source", fields[len(source.Columns)].Name)
-	}
-	return &layout{source: source, schema: schema, fields: fields}, nil
+	return false
 }
 
 // parquetSchema returns the schema of a file with the given source columns.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -34,9 +33,12 @@ const (
 	ledgerCommitID
 	ledgerSnapshotID
 	ledgerSourceTime
+	ledgerCause
+	ledgerProblem
+	ledgerFix
 )
 
-var ledgerSchema = &buffer.Schema{Key: []int{ledgerTable}, Columns: []buffer.Column{
+var ledgerSchema = &buffer.Schema{Key: []int{ledgerTable, ledgerSourceTable}, Columns: []buffer.Column{
 	ledgerTable:       {Name: "table_name", Type: buffer.Type{Kind: buffer.String}},
 	ledgerSourceTable: {Name: "source_table", Type: buffer.Type{Kind: buffer.String}},
 	ledgerPhase:       {Name: "phase", Type: buffer.Type{Kind: buffer.String}},
@@ -44,6 +46,9 @@ var ledgerSchema = &buffer.Schema{Key: []int{ledgerTable}, Columns: []buffer.Col
 	ledgerCommitID:    {Name: "commit_id", Type: buffer.Type{Kind: buffer.String}},
 	ledgerSnapshotID:  {Name: "snapshot_id", Type: buffer.Type{Kind: buffer.Long}},
 	ledgerSourceTime:  {Name: "source_time", Type: buffer.Type{Kind: buffer.TimestampTZ}},
+	ledgerCause:       {Name: "parked_by", Type: buffer.Type{Kind: buffer.String}},
+	ledgerProblem:     {Name: "problem", Type: buffer.Type{Kind: buffer.String}},
+	ledgerFix:         {Name: "fix", Type: buffer.Type{Kind: buffer.String}},
 }}
 
 // LedgerName returns the name of a pipeline's ledger table.
@@ -100,28 +105,9 @@ func (l *Ledger) read(ctx context.Context) error {
 	c := t.history.Copy
 	stored := &checkpoint.Ledger{Pipeline: c.Pipeline, Source: c.Source, Offset: c.Offset, SourceTime: c.SourceTime}
 	for _, e := range entries {
-		if err := readEntries(files, e.DataFile(), t.layout, stored); err != nil {
-			return err
-		}
-	}
-	l.Stored, l.Updated = stored, time.UnixMilli(t.head().TimestampMs)
-	return nil
-}
-
-func readEntries(files iceio.IO, file iceberg.DataFile, l *layout, into *checkpoint.Ledger) error {
-	r, err := openFile(files, file, l)
-	if err != nil {
-		return err
-	}
-	defer r.close()
-	for _, group := range r.parquet.RowGroups() {
-		rows := make([]int64, group.NumRows())
-		for i := range rows {
-			rows[i] = int64(i)
-		}
-		err := r.readRows(group, rows, slices.Repeat([]bool{true}, len(l.fields)), ledgerMemory, func(record *buffer.Record) error {
+		err := readAll(files, e.DataFile(), t.layout, ledgerMemory, func(record *buffer.Record) error {
 			for row := range record.Len() {
-				into.Entries = append(into.Entries, decodeEntry(record, row))
+				stored.Entries = append(stored.Entries, decodeEntry(record, row))
 			}
 			return nil
 		})
@@ -129,33 +115,45 @@ func readEntries(files iceio.IO, file iceberg.DataFile, l *layout, into *checkpo
 			return err
 		}
 	}
+	l.Stored, l.Updated = stored, time.UnixMilli(t.head().TimestampMs)
 	return nil
 }
 
 func decodeEntry(r *buffer.Record, row int) checkpoint.Entry {
 	text := func(column int) string { return string(r.Column(column).(*array.LargeBinary).Value(row)) }
 	number := func(column int) int64 { return r.Column(column).(*array.Int64).Value(row) }
-	return checkpoint.Entry{
+	e := checkpoint.Entry{
 		Table: text(ledgerTable), SourceTable: text(ledgerSourceTable), Phase: checkpoint.Phase(text(ledgerPhase)),
 		Offset: text(ledgerOffset), CommitID: text(ledgerCommitID), SnapshotID: number(ledgerSnapshotID),
-		SourceTime: time.UnixMicro(number(ledgerSourceTime)).UTC(),
+		Cause: checkpoint.Cause(text(ledgerCause)), Problem: text(ledgerProblem), Fix: text(ledgerFix),
 	}
+	if r.Column(ledgerSourceTime).IsValid(row) {
+		e.SourceTime = time.UnixMicro(number(ledgerSourceTime)).UTC()
+	}
+	return e
 }
 
 func encodeEntries(entries []checkpoint.Entry) *buffer.Record {
 	b := buffer.NewBatch(ledgerSchema)
 	for _, e := range entries {
-		b.Column(ledgerTable).Bytes([]byte(e.Table))
-		b.Column(ledgerSourceTable).Bytes([]byte(e.SourceTable))
-		b.Column(ledgerPhase).Bytes([]byte(e.Phase))
-		b.Column(ledgerOffset).Bytes([]byte(e.Offset))
-		b.Column(ledgerCommitID).Bytes([]byte(e.CommitID))
+		for column, text := range map[int]string{ledgerTable: e.Table, ledgerSourceTable: e.SourceTable, ledgerPhase: string(e.Phase),
+			ledgerOffset: e.Offset, ledgerCommitID: e.CommitID, ledgerCause: string(e.Cause), ledgerProblem: e.Problem, ledgerFix: e.Fix} {
+			if text == "" {
+				b.Column(column).Null()
+			} else {
+				b.Column(column).Bytes([]byte(text))
+			}
+		}
 		if e.SnapshotID == 0 {
 			b.Column(ledgerSnapshotID).Null()
 		} else {
 			b.Column(ledgerSnapshotID).Int64(e.SnapshotID)
 		}
-		b.Column(ledgerSourceTime).Int64(e.SourceTime.UnixMicro())
+		if e.SourceTime.IsZero() {
+			b.Column(ledgerSourceTime).Null()
+		} else {
+			b.Column(ledgerSourceTime).Int64(e.SourceTime.UnixMicro())
+		}
 		b.End(buffer.Insert)
 	}
 	return b.Seal()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
@@ -52,6 +53,25 @@ func openFile(files iceio.IO, f iceberg.DataFile, l *layout) (*fileReader, error
 		}
 	}
 	return r, nil
+}
+
+// readAll delivers every row of the file, about memory bytes at a time.
+func readAll(files iceio.IO, f iceberg.DataFile, l *layout, memory int, found func(*buffer.Record) error) error {
+	r, err := openFile(files, f, l)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", f.FilePath(), err)
+	}
+	defer r.close()
+	for _, group := range r.parquet.RowGroups() {
+		rows := make([]int64, group.NumRows())
+		for i := range rows {
+			rows[i] = int64(i)
+		}
+		if err := r.readRows(group, rows, slices.Repeat([]bool{true}, len(l.fields)), memory, found); err != nil {
+			return fmt.Errorf("read %s: %w", f.FilePath(), err)
+		}
+	}
+	return nil
 }
 
 func (r *fileReader) close() { _ = r.source.Close() }
@@ -177,7 +197,11 @@ func appendValue(out *buffer.Vector, kind buffer.Kind, v parquet.Value) {
 	case buffer.Float:
 		out.Float32(v.Float())
 	case buffer.Double:
-		out.Float64(v.Double())
+		if v.Kind() == parquet.Float { // written before the column was widened
+			out.Float64(float64(v.Float()))
+		} else {
+			out.Float64(v.Double())
+		}
 	case buffer.Decimal:
 		out.Decimal(decimalOf(v))
 	case buffer.String, buffer.Binary:
@@ -206,4 +230,39 @@ func decimalOf(v parquet.Value) decimal128.Num {
 	}
 	copy(wide[len(wide)-len(b):], b)
 	return decimal128.New(int64(binary.BigEndian.Uint64(wide[:8])), binary.BigEndian.Uint64(wide[8:]))
+}
+
+// readRows delivers the key and the wanted columns of a group's given rows.
+func (r *fileReader) readRows(group parquet.RowGroup, rows []int64, wanted []bool, memory int, found func(*buffer.Record) error) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	var read, skipped []int
+	for column, field := range r.layout.fields {
+		if wanted[column] || field.Required {
+			read = append(read, column)
+		} else {
+			skipped = append(skipped, column)
+		}
+	}
+	cursor := r.cursor(group, read)
+	defer cursor.close()
+	batch := buffer.NewBatch(r.layout.source)
+	for n, row := range rows {
+		for i, column := range read {
+			if err := cursor[i].read(batch.Column(column), row); err != nil {
+				return err
+			}
+		}
+		for _, column := range skipped {
+			batch.Column(column).Null()
+		}
+		batch.End(buffer.Insert)
+		if batch.Size() >= memory || n == len(rows)-1 {
+			if err := found(batch.Seal()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

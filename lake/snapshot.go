@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -22,7 +23,9 @@ type draft struct {
 	sequence int64
 	// keep carries the parent's files over; without it they are dropped.
 	keep bool
-	// entries are added or, with the status DELETED, recorded as removed.
+	// replaced are the parent's manifests whose entries are all in entries.
+	replaced []string
+	// entries are added, carried over or recorded as removed, by their status.
 	entries []iceberg.ManifestEntry
 	summary map[string]string
 }
@@ -44,11 +47,15 @@ func (d *draft) removeAll(files iceio.IO) error {
 			return err
 		}
 		for _, e := range live {
-			sequence := e.SequenceNum()
-			d.entries = append(d.entries, iceberg.NewManifestEntry(iceberg.EntryStatusDELETED, nil, &sequence, e.FileSequenceNum(), e.DataFile()))
+			d.carry(e, iceberg.EntryStatusDELETED)
 		}
 	}
 	return nil
+}
+
+// carry puts an entry of the parent into the draft, as existing or deleted.
+func (d *draft) carry(e iceberg.ManifestEntry, status iceberg.ManifestEntryStatus) {
+	d.entries = append(d.entries, iceberg.NewManifestEntry(status, new(e.SnapshotID()), new(e.SequenceNum()), e.FileSequenceNum(), e.DataFile()))
 }
 
 func liveEntries(files iceio.IO, s *table.Snapshot, content iceberg.ManifestContent) ([]iceberg.ManifestEntry, error) {
@@ -122,7 +129,7 @@ func (t *Table) writeSnapshot(ctx context.Context, files iceio.IO, d *draft) (*t
 		if err != nil {
 			return nil, err
 		}
-		manifests = append(manifests, kept...)
+		manifests = append(manifests, slices.DeleteFunc(kept, func(m iceberg.ManifestFile) bool { return slices.Contains(d.replaced, m.FilePath()) })...)
 	}
 	var list bytes.Buffer
 	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
@@ -147,9 +154,12 @@ func (t *Table) encodeManifest(location string, snapshotID int64, content iceber
 				return nil, nil, err
 			}
 		}
-		if e.Status() == iceberg.EntryStatusDELETED {
+		switch e.Status() {
+		case iceberg.EntryStatusDELETED:
 			err = w.Delete(e)
-		} else {
+		case iceberg.EntryStatusEXISTING:
+			err = w.Existing(e)
+		default:
 			err = w.Add(e)
 		}
 		if err != nil {
@@ -194,7 +204,7 @@ func (d *draft) summarize() *table.Summary {
 		for _, e := range d.entries {
 			if e.Status() == iceberg.EntryStatusDELETED {
 				removed += c.of(e.DataFile())
-			} else {
+			} else if e.Status() == iceberg.EntryStatusADDED {
 				added += c.of(e.DataFile())
 			}
 		}
@@ -210,7 +220,7 @@ func (d *draft) summarize() *table.Summary {
 		}
 	}
 	operation := table.OpAppend
-	if properties["added-delete-files"] != "" || !d.keep && d.parent != nil {
+	if properties["added-delete-files"] != "" || len(d.replaced) > 0 || !d.keep && d.parent != nil {
 		operation = table.OpDelete
 		if properties["added-data-files"] != "" {
 			operation = table.OpOverwrite

@@ -3,6 +3,7 @@ package lake
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"unicode/utf8"
 
 	"github.com/apache/iceberg-go"
@@ -54,7 +55,9 @@ func (w *fileWriter) describe() (iceberg.DataFile, error) {
 			continue
 		}
 		length := boundLength
-		if field.Required {
+		if w.content == iceberg.EntryContentPosDeletes {
+			length = math.MaxInt // whole paths tell readers which files it is for
+		} else if field.Required {
 			length = keyBoundLength
 		}
 		lower[id] = lowerBound(t.Kind, low, length)

@@ -37,8 +37,8 @@ type TamperedError struct{ Reason string }
 
 func (e *TamperedError) Error() string { return e.Reason }
 
-// Table is one lake table, as of its last load or commit. Apart from
-// NewWriter, its methods are for one goroutine: the table's committer.
+// Table is one lake table, as of its last load or commit. Its methods are for
+// one goroutine, the table's committer, but for NewWriter while it is loading.
 type Table struct {
 	catalog  *catalog.Catalog
 	name     catalog.Name
@@ -46,9 +46,11 @@ type Table struct {
 	layout   *layout
 	metadata table.Metadata
 	history  checkpoint.History
+	// lastFieldID is the highest id given out, committed or not.
+	lastFieldID int
 }
 
-// Open loads a table, or returns catalog.ErrNotFound. Bind it before writing.
+// Open loads a table, or returns catalog.ErrNotFound. Bind or Reshape it before writing.
 func Open(ctx context.Context, c *catalog.Catalog, name catalog.Name) (*Table, error) {
 	metadata, err := c.Load(ctx, name)
 	if err != nil {
@@ -60,7 +62,7 @@ func Open(ctx context.Context, c *catalog.Catalog, name catalog.Name) (*Table, e
 
 // Create makes an empty table, bound to the schema.
 func Create(ctx context.Context, c *catalog.Catalog, name catalog.Name, schema *buffer.Schema) (*Table, error) {
-	metadata, err := c.Create(ctx, name, icebergSchema(schema), iceberg.Properties{
+	metadata, err := c.Create(ctx, name, deriveSchema(schema, make([]*iceberg.NestedField, len(schema.Columns)), 0, 0), iceberg.Properties{
 		table.PropertyFormatVersion:               "2",
 		table.ParquetCompressionKey:               "zstd",
 		table.MetadataDeleteAfterCommitEnabledKey: "true",
@@ -73,16 +75,8 @@ func Create(ctx context.Context, c *catalog.Catalog, name catalog.Name, schema *
 	return t, t.Bind(schema)
 }
 
-// Bind says which rows will be written. It returns an error that names the
-// difference unless the table has exactly their shape.
-func (t *Table) Bind(schema *buffer.Schema) error {
-	if err := writable(t.metadata); err != nil {
-		return err
-	}
-	l, err := newLayout(schema, t.metadata.CurrentSchema())
-	t.layout = l
-	return err
-}
+// Writable returns an error if lakefeed cannot write the table at all.
+func (t *Table) Writable() error { return writable(t.metadata) }
 
 func writable(m table.Metadata) error {
 	if m.Version() != 2 {
@@ -174,7 +168,7 @@ func (t *Table) rebase(m table.Metadata) error {
 		return fmt.Errorf("lake table %s: %w", t.name, ErrFenced)
 	case was.Loading != nil && now.history.Loading == nil:
 		return &TamperedError{"the branch " + loadBranch + " was changed or dropped"}
-	case m.CurrentSchema().ID != t.metadata.CurrentSchema().ID || writable(m) != nil:
+	case m.CurrentSchema().ID != t.metadata.CurrentSchema().ID || m.LastColumnID() != t.metadata.LastColumnID() || writable(m) != nil:
 		return &TamperedError{"another engine altered the lake table"}
 	case was.Loading == nil && was.Tampered() == "" && now.history.Tampered() != "":
 		return &TamperedError{now.history.Tampered()}

@@ -37,33 +37,21 @@ func (s FileSet) Rows() int64 {
 
 // Writer writes one FileSet. Its files stay invisible until they are
 // committed. It is not safe for concurrent use.
-type Writer struct{ data, deletes fileWriter }
+type Writer struct{ data, deletes *fileWriter }
 
 // NewWriter returns a writer that holds about memory bytes at most. It may be
-// called, and used, beside the table's commits.
+// used beside the table's commits.
 func (t *Table) NewWriter(ctx context.Context, memory int) *Writer {
-	all := make([]int, len(t.layout.fields))
-	for i := range all {
-		all[i] = i
-	}
-	data := fileWriter{ctx: ctx, storage: t.catalog.Storage, folder: t.location + "/data/", layout: t.layout,
-		memory: memory, content: iceberg.EntryContentData, columns: all}
-	deletes := data
-	deletes.content, deletes.columns = iceberg.EntryContentEqDeletes, t.layout.source.Key
-	return &Writer{data, deletes}
+	deletes := t.newFileWriter(ctx, t.layout, iceberg.EntryContentEqDeletes, memory)
+	deletes.columns = t.layout.source.Key
+	return &Writer{t.newFileWriter(ctx, t.layout, iceberg.EntryContentData, memory), deletes}
 }
 
 // Add writes the given rows of a record.
 func (w *Writer) Add(r *buffer.Record, rows []int32) error { return w.data.write(r, rows) }
 
 // AddAll writes every row of a record.
-func (w *Writer) AddAll(r *buffer.Record) error {
-	rows := make([]int32, r.Len())
-	for i := range rows {
-		rows[i] = int32(i)
-	}
-	return w.Add(r, rows)
-}
+func (w *Writer) AddAll(r *buffer.Record) error { return w.data.writeAll(r) }
 
 // Delete writes all of the set's equality deletes: the keys of the given rows.
 func (w *Writer) Delete(r *buffer.Record, rows []int32) error {
@@ -81,11 +69,8 @@ func (w *Writer) Close() (FileSet, error) {
 
 // Abort drops the files that are unfinished. After Close it does nothing.
 func (w *Writer) Abort() {
-	for _, f := range []catalog.File{w.data.file, w.deletes.file} {
-		if f != nil {
-			f.Abort()
-		}
-	}
+	w.data.abort()
+	w.deletes.abort()
 }
 
 // fileWriter writes Parquet files of one kind, one after another.
@@ -104,6 +89,28 @@ type fileWriter struct {
 	parquet  *parquet.Writer
 	encoders []encoder
 	flushed  int64 // the file's size when its last row group ended
+}
+
+func (t *Table) newFileWriter(ctx context.Context, l *layout, content iceberg.ManifestEntryContent, memory int) *fileWriter {
+	w := &fileWriter{ctx: ctx, storage: t.catalog.Storage, folder: t.location + "/data/", layout: l, memory: memory, content: content}
+	for i := range l.fields {
+		w.columns = append(w.columns, i)
+	}
+	return w
+}
+
+func (w *fileWriter) abort() {
+	if w.file != nil {
+		w.file.Abort()
+	}
+}
+
+func (w *fileWriter) writeAll(r *buffer.Record) error {
+	rows := make([]int32, r.Len())
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return w.write(r, rows)
 }
 
 func (w *fileWriter) write(r *buffer.Record, rows []int32) error {

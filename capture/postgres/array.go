@@ -8,8 +8,7 @@ import (
 )
 
 // The server does not hold a column to the dimensions that it was declared with.
-var errDimensions = errors.New("a value has several dimensions and the column is declared with one: " +
-	"declare it with two, as in int[][], to mirror it as text")
+var errDimensions = errors.New("a value has several dimensions and the column is declared with one")
 
 // array reads {a,NULL,"b,c"}. Bounds, as in [0:1]={a,b}, are dropped.
 func (d *decoder) array(out *buffer.Vector, text []byte) error {

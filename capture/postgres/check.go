@@ -31,7 +31,11 @@ func (f *findings) add(subject, found, fix string) {
 	*f = append(*f, capture.Problem{Subject: subject, Found: found, Fix: fix})
 }
 
-func (s *source) Check(ctx context.Context, names []capture.Name) ([]capture.Problem, error) {
+func (f *findings) addFor(r *relation, found, fix string) {
+	*f = append(*f, capture.TableProblem(r.name(), found, fix))
+}
+
+func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.Needs) ([]capture.Problem, error) {
 	var f findings
 	if s.version < 140000 {
 		f.add("source", fmt.Sprintf("PostgreSQL %d is too old", s.version/10000), "upgrade to PostgreSQL 14 or later")
@@ -46,27 +50,37 @@ func (s *source) Check(ctx context.Context, names []capture.Name) ([]capture.Pro
 		return nil, fmt.Errorf("read the source's settings: %w", err)
 	}
 	srv := servers[0]
-	if srv.Standby {
+	if srv.Standby && needs.Log {
 		f.add("source", "it is a standby, where lakefeed can neither mark the log nor see the primary's open transactions, so a load could miss rows",
-			"point source.url at the primary")
+			"point source.url at the primary, or copy once with source.start: snapshot")
+		return f, nil
+	}
+	c, err := s.readCatalogs(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range c.relations {
+		checkReading(&f, srv, r)
+	}
+	if !needs.Log {
 		return f, nil
 	}
 	s.checkServer(ctx, &f, srv)
-	if err := s.checkSlot(ctx, &f, srv); err != nil {
+	if err := s.checkSlot(ctx, &f, srv, needs); err != nil {
 		return nil, err
+	}
+	var sound []*relation
+	for _, r := range c.relations {
+		before := len(f)
+		if s.checkLogging(&f, r); len(f) == before {
+			sound = append(sound, r) // no other may be published, so no fix must say so
+		}
 	}
 	pub, err := s.publication(ctx)
 	if err != nil {
 		return nil, err
 	}
-	relations, types, err := s.relations(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	s.checkPublication(&f, srv, pub, relations)
-	for _, r := range relations {
-		s.checkTable(&f, srv, r, define(r, types))
-	}
+	s.checkPublication(&f, srv, pub, sound)
 	return f, nil
 }
 
@@ -93,15 +107,15 @@ func (s *source) checkServer(ctx context.Context, f *findings, srv server) {
 	}
 }
 
-func (s *source) checkSlot(ctx context.Context, f *findings, srv server) error {
+func (s *source) checkSlot(ctx context.Context, f *findings, srv server, needs capture.Needs) error {
 	slot, err := s.slot(ctx)
 	subject := "replication slot " + s.name
 	const rename = "give this pipeline another name, with name in the configuration or --name"
 	switch {
 	case err != nil:
 		return err
-	case slot == nil && srv.FreeSlots <= 0:
-		f.add(subject, "every slot is taken", "raise max_replication_slots and restart the server, or drop a slot that is not used")
+	case slot == nil && srv.FreeSlots <= 0, needs.View && srv.FreeSlots <= 0, slot == nil && needs.View && srv.FreeSlots <= 1:
+		f.add(subject, "too few slots are free", "raise max_replication_slots and restart the server, or drop a slot that is not used")
 	case slot == nil:
 	case slot.Plugin != "pgoutput" || slot.Temporary:
 		f.add(subject, "it exists and is not a permanent pgoutput slot", rename)
@@ -121,67 +135,83 @@ func (s *source) checkPublication(f *findings, srv server, pub *publication, rel
 	if pub != nil && partitioned && !pub.ViaRoot {
 		f.add(subject, "it publishes partitions under their own names", alter+" SET (publish_via_partition_root = true);")
 	}
-	var missing []capture.Name
-	allowed := pub == nil && srv.MayCreate || pub != nil && pub.Owned
-	for _, r := range relations {
-		m := pub.member(r.name())
-		switch {
-		case m == nil && (pub == nil || pub.ViaRoot || !r.Partitioned):
-			missing, allowed = append(missing, r.name()), allowed && r.Owned
-		case m != nil && (m.Filtered || m.Columns != nil && slices.ContainsFunc(r.attributes, func(a attribute) bool {
-			return !a.Generated && !slices.Contains(m.Columns, a.Name)
-		})):
-			f.add(subject, "it filters the rows or columns of "+r.name().String(),
-				s.alterPublication("DROP", r.name())+"; "+s.alterPublication("ADD", r.name())+";")
-		}
+	if pub != nil && pub.Generated {
+		f.add(subject, "it publishes generated columns", alter+" SET (publish_generated_columns = none);")
 	}
-	switch {
-	case allowed || len(missing) == 0:
-	case pub == nil:
-		f.add(subject, "it does not exist, and role "+quote(srv.Role)+" may not create it", "as the tables' owner: "+s.createPublication(missing)+";")
-	default:
-		f.add(subject, "it lacks tables that role "+quote(srv.Role)+" may not add", "as their owner: "+s.alterPublication("ADD", missing...)+";")
+	if pub == nil && len(relations) > 0 && (!srv.MayCreate || !slices.ContainsFunc(relations, func(r *relation) bool { return r.Owned })) {
+		var names []capture.Name
+		for _, r := range relations {
+			names = append(names, r.name())
+		}
+		f.add(subject, "it does not exist, and role "+quote(srv.Role)+" may not create it", "as the tables' owner: "+s.createPublication(names)+";")
+		return
+	}
+	for _, r := range relations {
+		switch m := pub.member(r.name()); {
+		case m == nil && (!r.Owned || pub != nil && !pub.Owned):
+			f.addFor(r, "it is not in "+subject+", and role "+quote(srv.Role)+" may not add it", "as a superuser or the owner of both: "+s.alterPublication("ADD", r.name())+";")
+		case m != nil && (m.Filtered || m.Columns != nil && slices.ContainsFunc(r.attributes, func(a attribute) bool {
+			return a.Generated == slices.Contains(m.Columns, a.Name) && (!a.Generated || s.version >= 180000)
+		})):
+			f.addFor(r, subject+" filters its rows or columns", s.alterPublication("DROP", r.name())+"; "+s.alterPublication("ADD", r.name())+";")
+		}
 	}
 }
 
-// checkTable also keeps out of the publication every table whose updates the
-// server would then refuse.
-func (s *source) checkTable(f *findings, srv server, r *relation, d *definition) {
-	subject, table := "table "+r.name().String(), quoteName(r.name())
-	leaveOut := fmt.Sprintf("leave it out with %q in source.tables", "!"+r.name().String())
+func (r *relation) generated() []string {
+	var names []string
+	for _, a := range r.attributes {
+		if a.Generated {
+			names = append(names, a.Name)
+		}
+	}
+	return names
+}
+
+func leaveOut(r *relation) string {
+	return fmt.Sprintf("leave it out with %q in source.tables", "!"+r.name().String())
+}
+
+func checkReading(f *findings, srv server, r *relation) {
 	if !r.Readable {
-		f.add(subject, "role "+quote(srv.Role)+" may not read it",
-			fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", quote(r.Schema), quote(srv.Role), table))
+		f.addFor(r, "role "+quote(srv.Role)+" may not read it",
+			fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", quote(r.Schema), quote(srv.Role), quoteName(r.name())))
 	}
 	if r.RowSecurity {
-		f.add(subject, "row-level security would hide rows from the load", "ALTER ROLE "+quote(srv.Role)+" BYPASSRLS;")
+		f.addFor(r, "row-level security would hide rows from the load", "ALTER ROLE "+quote(srv.Role)+" BYPASSRLS;")
 	}
-	if len(d.Generated) > 0 {
-		*f = append(*f, capture.Problem{Subject: subject, Warning: true,
-			Found: "generated columns are not in the log and are left out: " + strings.Join(d.Generated, ", ")})
+	generated := r.generated()
+	if key := r.key(); key != nil && slices.ContainsFunc(key.Columns, func(c string) bool { return slices.Contains(generated, c) }) {
+		f.addFor(r, "its key has a generated column, which is not in the log", leaveOut(r))
+	} else if len(generated) > 0 {
+		f.addFor(r, "generated columns are not in the log and are left out: "+strings.Join(generated, ", "), "")
+		(*f)[len(*f)-1].Warning = true
 	}
+}
+
+// checkLogging also keeps out of the publication every table whose updates the
+// server would then refuse.
+func (s *source) checkLogging(f *findings, r *relation) {
 	key := r.key()
 	switch {
 	case key == nil:
-		f.add(subject, "it has no primary key", "add one, or "+leaveOut)
+		f.addFor(r, "it has no primary key", "add one, or "+leaveOut(r))
 		return
-	case slices.ContainsFunc(key.Columns, func(c string) bool { return slices.Contains(d.Generated, c) }):
-		f.add(subject, "its key has a generated column, which is not in the log", leaveOut)
 	case key.Deferrable && r.Partitioned:
-		f.add(subject, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+leaveOut)
+		f.addFor(r, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+leaveOut(r))
 		return
 	}
 	for _, h := range r.heaps {
 		alter := "ALTER TABLE " + quote(h.Schema, h.Table)
 		switch {
 		case !h.Logged:
-			f.add(subject, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+leaveOut)
+			f.addFor(r, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+leaveOut(r))
 		case key.Deferrable && h.Identity != "f":
-			f.add(subject, "its key is deferrable, so only the whole old row identifies a change", alter+" REPLICA IDENTITY FULL;")
+			f.addFor(r, "its key is deferrable, so only the whole old row identifies a change", alter+" REPLICA IDENTITY FULL;")
 		case h.Identity == "n", h.Identity == "i" && (h.identity == nil || !h.identity.holds(key)):
-			f.add(subject, "the replica identity of "+quote(h.Table)+" does not hold the key", alter+" REPLICA IDENTITY DEFAULT;")
-		case h.Identity == "f" && len(d.Generated) > 0 && s.version >= 180000:
-			f.add(subject, "with generated columns and REPLICA IDENTITY FULL, it would refuse updates once published", alter+" REPLICA IDENTITY DEFAULT;")
+			f.addFor(r, "the replica identity of "+quote(h.Table)+" does not hold the key", alter+" REPLICA IDENTITY DEFAULT;")
+		case h.Identity == "f" && len(r.generated()) > 0 && s.version >= 180000:
+			f.addFor(r, "with generated columns and REPLICA IDENTITY FULL, it would refuse updates once published", alter+" REPLICA IDENTITY DEFAULT;")
 		}
 	}
 }

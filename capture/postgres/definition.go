@@ -16,13 +16,14 @@ type definition struct {
 	OID         uint32   `json:"oid"`
 	Partitioned bool     `json:"partitioned,omitempty"`
 	Columns     []column `json:"columns"`
+	// LastNumber is the highest number that a column has had.
+	LastNumber int16 `json:"last-number"`
 	// Generated columns are not in the log, so they are in no lake table.
-	Generated  []string `json:"generated,omitempty"`
-	Constraint uint32   `json:"constraint,omitempty"`
-	Deferrable bool     `json:"deferrable,omitempty"`
-	Membership string   `json:"membership"`
-	Files      []file   `json:"files"`
-	Facts      []string `json:"facts,omitempty"`
+	Generated  []int16 `json:"generated,omitempty"`
+	Constraint uint32  `json:"constraint,omitempty"`
+	Deferrable bool    `json:"deferrable,omitempty"`
+	Membership string  `json:"membership"`
+	Files      []file  `json:"files"`
 }
 
 type column struct {
@@ -32,67 +33,103 @@ type column struct {
 	Modifier int32  `json:"modifier"`
 	Version  string `json:"version"`
 	Key      bool   `json:"key,omitempty"`
+	// Missing says that the rows from before the column hold its default.
+	Missing bool     `json:"missing,omitempty"`
+	Facts   []string `json:"facts,omitempty"`
 	codec
 }
 
 // file is where a table or a leaf partition keeps its rows.
 type file struct {
-	OID  uint32 `json:"oid"`
-	Node uint32 `json:"node"`
-	Born bool   `json:"born,omitempty"`
+	OID        uint32 `json:"oid"`
+	Node       uint32 `json:"node"`
+	Born       bool   `json:"born,omitempty"`
+	Attachment string `json:"attachment,omitempty"`
 }
 
 func parseDefinition(text string) (*definition, error) {
 	d := new(definition)
 	if err := json.Unmarshal([]byte(text), d); err != nil {
-		return nil, fmt.Errorf("read a table's stored definition: %w", err)
+		return nil, fmt.Errorf("its stored definition is missing or damaged: %w", err)
 	}
 	return d, nil
 }
 
-func (s *source) Describe(ctx context.Context, names []capture.Name) ([]*capture.Table, error) {
-	relations, types, err := s.relations(ctx, names)
+// description is some tables as one snapshot shows them.
+type description struct {
+	tables      []*capture.Table
+	definitions []*definition
+	snapshot    *snapshot
+}
+
+func (s *source) describe(ctx context.Context, names []capture.Name) (*description, error) {
+	c, err := s.readCatalogs(ctx, names)
 	if err != nil {
 		return nil, err
 	}
-	tables := make([]*capture.Table, len(relations))
-	for i, r := range relations {
-		d := define(r, types)
-		text, err := json.Marshal(d)
+	out := &description{snapshot: c.snapshot}
+	for _, r := range c.relations {
+		d := define(r, c.types)
+		t, err := d.table(r.name())
 		if err != nil {
 			return nil, err
 		}
-		tables[i] = &capture.Table{Name: r.name(), Schema: d.schema(), Definition: string(text)}
 		for _, h := range r.heaps {
-			tables[i].Rows += h.Rows
+			t.Rows += h.Rows
 		}
+		out.tables, out.definitions = append(out.tables, t), append(out.definitions, d)
 	}
-	return tables, nil
+	return out, nil
+}
+
+func (s *source) Describe(ctx context.Context, names []capture.Name) ([]*capture.Table, error) {
+	described, err := s.describe(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return described.tables, nil
+}
+
+func (*source) Restore(name capture.Name, text string) (*capture.Table, error) {
+	d, err := parseDefinition(text)
+	if err != nil {
+		return nil, err
+	}
+	return &capture.Table{Name: name, Schema: d.schema(), Definition: text}, nil
+}
+
+func (d *definition) table(name capture.Name) (*capture.Table, error) {
+	text, err := json.Marshal(d)
+	return &capture.Table{Name: name, Schema: d.schema(), Definition: string(text)}, err
 }
 
 func define(r *relation, types typeCatalog) *definition {
-	d := &definition{OID: r.OID, Partitioned: r.Partitioned, Membership: r.Membership}
+	d := &definition{OID: r.OID, Partitioned: r.Partitioned, Membership: r.Membership, LastNumber: r.LastNumber}
 	key := r.key()
 	if key != nil {
 		d.Constraint, d.Deferrable = key.Constraint, key.Deferrable
 	}
-	facts := map[string]bool{}
+	missing := map[string]bool{}
+	for _, h := range r.heaps {
+		d.Files = append(d.Files, file{OID: h.OID, Node: h.File, Born: h.Born, Attachment: h.Attachment})
+		for _, name := range h.Defaulted {
+			missing[name] = true
+		}
+	}
 	for _, a := range r.attributes {
 		if a.Generated {
-			d.Generated = append(d.Generated, a.Name)
+			d.Generated = append(d.Generated, a.Number)
 			continue
 		}
-		c := column{Number: a.Number, Name: a.Name, Type: a.Type, Modifier: a.Modifier, Version: a.Version,
+		c := column{Number: a.Number, Name: a.Name, Type: a.Type, Modifier: a.Modifier, Version: a.Version, Missing: missing[a.Name],
 			Key: key != nil && slices.Contains(key.Columns, a.Name), codec: types.codec(a.Type, a.Modifier, a.Dimensions)}
 		if c.Key && c.Form == formInt {
 			c.Form = formLong // readers miss equality deletes once a key has been widened
 		}
-		d.Columns = append(d.Columns, c)
+		facts := map[string]bool{}
 		types.addFacts(facts, a.Type)
-	}
-	d.Facts = slices.Sorted(maps.Keys(facts))
-	for _, h := range r.heaps {
-		d.Files = append(d.Files, file{OID: h.OID, Node: h.File, Born: h.Born})
+		c.Facts = slices.Sorted(maps.Keys(facts))
+		d.Columns = append(d.Columns, c)
 	}
 	return d
 }
@@ -106,6 +143,25 @@ func (d *definition) schema() *buffer.Schema {
 		}
 	}
 	return s
+}
+
+// column returns the column with a number, or nil.
+func (d *definition) column(number int16) *column {
+	if i, ok := slices.BinarySearchFunc(d.Columns, number, func(c column, n int16) int { return int(c.Number - n) }); ok {
+		return &d.Columns[i]
+	}
+	return nil
+}
+
+// key returns the numbers of the key's columns.
+func (d *definition) key() []int16 {
+	var numbers []int16
+	for _, c := range d.Columns {
+		if c.Key {
+			numbers = append(numbers, c.Number)
+		}
+	}
+	return numbers
 }
 
 func (d *definition) file(oid uint32) (file, bool) {

@@ -3,6 +3,8 @@ package postgres
 import (
 	"fmt"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 func (*source) Drift(before, now string) string {
@@ -11,7 +13,7 @@ func (*source) Drift(before, now string) string {
 	}
 	was, err := parseDefinition(before)
 	if err != nil {
-		return "its stored definition is missing or damaged"
+		return err.Error()
 	}
 	is, err := parseDefinition(now)
 	if err != nil {
@@ -20,41 +22,54 @@ func (*source) Drift(before, now string) string {
 	return drift(was, is)
 }
 
-// drift finds the changes that pgoutput does not report. In doubt it reports
-// one: a needless reload is better than a wrong table.
+// drift finds the DDL that changes rows, none of which pgoutput reports. In
+// doubt it finds some: a needless reload is better than a wrong table.
 func drift(was, is *definition) string {
 	switch {
 	case was.OID != is.OID:
 		return "it was replaced by another table of the same name"
 	case was.Membership != is.Membership:
 		return "the publication changed, and may have missed some of its rows"
-	case was.Constraint != is.Constraint || was.Deferrable != is.Deferrable:
-		return "its key was replaced"
-	case len(was.Columns) != len(is.Columns):
-		return "a column was added or dropped"
 	}
-	altered := false
-	for i, c := range is.Columns {
-		old := was.Columns[i]
+	altered, keyWidened := was.LastNumber != is.LastNumber || len(was.Columns) != len(is.Columns), false
+	for _, c := range is.Columns {
+		old := was.column(c.Number)
+		switch {
+		case old == nil && c.Number <= was.LastNumber:
+			return fmt.Sprintf("column %q is no longer generated", c.Name)
+		case old == nil && c.Missing:
+			return fmt.Sprintf("column %q was added with a default", c.Name)
+		case old == nil:
+			continue
+		case !printsAlike(old.Type, c.Type):
+			return fmt.Sprintf("the type of column %q was changed", c.Name)
+		case slices.ContainsFunc(old.Facts, func(fact string) bool { _, ok := slices.BinarySearch(c.Facts, fact); return !ok }):
+			return fmt.Sprintf("an enum label or a composite type in column %q was changed", c.Name)
+		}
 		altered = altered || old.Version != c.Version
-		if old.Version = c.Version; old != c {
-			return fmt.Sprintf("column %q was changed", old.Name)
-		}
+		keyWidened = keyWidened || c.Key && (old.Type != c.Type || old.Modifier != c.Modifier)
 	}
-	for _, fact := range was.Facts {
-		if _, ok := slices.BinarySearch(is.Facts, fact); !ok {
-			return "an enum label or a composite type that it uses was changed"
-		}
+	// While a key was gone, rows may have shared it. Widening one replaces its
+	// constraint at once.
+	if !slices.Equal(was.key(), is.key()) || was.Deferrable != is.Deferrable || was.Constraint != is.Constraint && !keyWidened {
+		return "its key was replaced"
 	}
 	if is.Partitioned {
 		return partitionDrift(was, is)
 	}
 	// TRUNCATE is logged and VACUUM FULL changes no row. Neither alters a column,
-	// as ALTER TYPE ... USING does, even to the same type.
+	// as a volatile default and ALTER TYPE ... USING do, even to the same type.
 	if altered && !slices.Equal(was.Files, is.Files) {
-		return "it was rewritten and a column was altered"
+		return "it was rewritten along with a change of its columns"
 	}
 	return ""
+}
+
+// printsAlike reports whether a change of type with no rewrite leaves the text
+// of every value as it was. cidr to inet, for one, does not.
+func printsAlike(a, b uint32) bool {
+	isText := func(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
+	return a == b || isText(a) && isText(b)
 }
 
 func partitionDrift(was, is *definition) string {
@@ -65,13 +80,10 @@ func partitionDrift(was, is *definition) string {
 	}
 	for _, f := range is.Files {
 		old, known := was.file(f.OID)
-		if !known {
-			old = file{OID: f.OID, Node: f.OID, Born: true} // as a new partition is created
-		}
 		switch {
-		case old.Born && !f.Born:
+		case !known && !f.Born, known && old.Attachment != f.Attachment:
 			return "a partition was attached"
-		case old.Node != f.Node:
+		case !known && f.Node != f.OID, known && old.Node != f.Node: // a new table's file has its OID
 			return "a partition was truncated or rewritten"
 		}
 	}

@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -16,53 +18,55 @@ var errProtocol = errors.New("the source sent a malformed replication message")
 // changeDecoder turns pgoutput's messages into calls of a sink. It splits rows
 // in place, where pglogrepl would allocate for every value.
 type changeDecoder struct {
-	sink   capture.Sink
-	tables map[uint32]*followed // by OID
-	seen   seen
+	sink    capture.Sink
+	tables  map[uint32]*followed // by OID
+	lookout *lookout
+	// behind are the tables whose latest sighting the stream may not have reached.
+	behind map[*followed]bool
 
 	// announced is the last Relation message since the last change. For a
 	// partition's change the server announces the root and then the partition.
 	announced *pglogrepl.RelationMessage
 
 	inTransaction bool
-	xid           uint32 // of the transaction, until it is in seen
+	within        position
+	xid           uint32
+	delivered     bool // a change of the transaction
 	position      position
 	time          time.Time
-}
 
-// seen is what Verify needs to know of the changes delivered since it last ran.
-type seen struct {
+	// unverified are the transactions delivered since Verify last ran.
 	mu         sync.Mutex
-	xids       []uint32
-	partitions map[int][]uint32 // by the table's place in the stream
+	unverified []uint32
 }
 
-func (s *seen) take() ([]uint32, map[int][]uint32) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	xids, partitions := s.xids, s.partitions
-	s.xids, s.partitions = nil, map[int][]uint32{}
-	return xids, partitions
-}
-
-func newChangeDecoder(tables []*capture.Table, from position) (*changeDecoder, error) {
-	c := &changeDecoder{tables: map[uint32]*followed{}, position: from}
-	c.seen.take()
+func newChangeDecoder(s *source, tables []capture.Subscription, from position) (*changeDecoder, error) {
+	c := &changeDecoder{tables: map[uint32]*followed{}, behind: map[*followed]bool{}, position: from,
+		lookout: &lookout{source: s, latest: make([]atomic.Pointer[sighting], len(tables))}}
 	for i, t := range tables {
 		d, err := parseDefinition(t.Definition)
 		if err != nil {
 			return nil, err
 		}
-		c.tables[d.OID] = &followed{index: i, name: t.Name, definition: d, decoders: newDecoders(d), key: t.Schema.Key}
+		c.tables[d.OID] = &followed{index: i, after: t.After.(position), table: t.Table, definition: d, decoders: newDecoders(d)}
+		c.lookout.latest[i].Store(&sighting{table: t.Table, definition: d})
 	}
 	return c, nil
 }
 
+func (c *changeDecoder) takeUnverified() []uint32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	xids := c.unverified
+	c.unverified = nil
+	return xids
+}
+
 // keepalive notes how far the server has sent. Inside a transaction that would
 // be no place to resume from.
-func (c *changeDecoder) keepalive(sent position, at time.Time) {
-	if !c.inTransaction && sent >= c.position {
-		c.position, c.time = sent, at
+func (c *changeDecoder) keepalive(sent pglogrepl.LSN, at time.Time) {
+	if !c.inTransaction && sent >= c.position.lsn {
+		c.position.lsn, c.time = sent, at
 	}
 }
 
@@ -70,10 +74,34 @@ func (c *changeDecoder) idle() error {
 	if c.inTransaction || c.time.IsZero() {
 		return nil
 	}
+	if err := c.catchUp(); err != nil {
+		return err
+	}
 	return c.sink.Idle(c.position, c.time)
 }
 
-func (c *changeDecoder) decode(message []byte) error {
+// catchUp applies the DDL that no change has followed, once the stream is past it.
+func (c *changeDecoder) catchUp() error {
+	if c.lookout.changed.Load() && c.lookout.changed.Swap(false) {
+		for _, t := range c.tables {
+			c.behind[t] = true
+		}
+	}
+	if len(c.behind) == 0 {
+		return nil
+	}
+	for t := range c.behind {
+		if s := c.lookout.latest[t.index].Load(); s.table.Definition == t.table.Definition || c.position.Covers(s.since) {
+			delete(c.behind, t)
+			if err := t.evolve(c.sink, s.table, s.definition); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *changeDecoder) decode(ctx context.Context, message []byte) error {
 	if len(message) < 5 {
 		return errProtocol
 	}
@@ -84,19 +112,23 @@ func (c *changeDecoder) decode(message []byte) error {
 		if len(body) < 20 {
 			return errProtocol
 		}
-		c.inTransaction, c.xid = true, be.Uint32(body[16:])
-		c.sink.Begin(position(be.Uint64(body) + 1)) // one past the start of its commit
+		c.inTransaction, c.delivered, c.xid = true, false, be.Uint32(body[16:])
+		c.within = position{pglogrepl.LSN(be.Uint64(body) + 1), c.position.timeline} // one past the start of its commit
+		c.sink.Begin(c.within)
 	case pglogrepl.MessageTypeCommit:
 		if len(body) < 25 {
 			return errProtocol
 		}
 		c.inTransaction = false
-		c.position, c.time = position(be.Uint64(body[9:])), time.UnixMicro(int64(be.Uint64(body[17:]))+epoch)
+		c.position.lsn, c.time = pglogrepl.LSN(be.Uint64(body[9:])), time.UnixMicro(int64(be.Uint64(body[17:]))+epoch)
+		if err := c.catchUp(); err != nil {
+			return err
+		}
 		return c.sink.Commit(c.position, c.time)
 	case pglogrepl.MessageTypeRelation:
 		return c.relation(message)
 	case pglogrepl.MessageTypeInsert, pglogrepl.MessageTypeUpdate, pglogrepl.MessageTypeDelete:
-		return c.change(kind, body)
+		return c.change(ctx, kind, body)
 	case pglogrepl.MessageTypeTruncate:
 		return c.truncate(body)
 	}
@@ -110,29 +142,43 @@ func (c *changeDecoder) relation(message []byte) error {
 	}
 	c.announced = parsed.(*pglogrepl.RelationMessage)
 	if t := c.tables[c.announced.RelationID]; t != nil {
-		t.announce(c.announced)
+		t.relation, t.places = c.announced, nil
 	}
 	return nil
 }
 
-func (c *changeDecoder) change(kind pglogrepl.MessageType, body []byte) error {
+// wanted returns the table with an OID, unless it has the transaction already.
+func (c *changeDecoder) wanted(oid uint32) *followed {
+	t := c.tables[oid]
+	if t == nil || t.after.lsn >= c.within.lsn {
+		return nil
+	}
+	if !c.delivered {
+		c.mu.Lock()
+		c.unverified, c.delivered = append(c.unverified, c.xid), true
+		c.mu.Unlock()
+	}
+	return t
+}
+
+func (c *changeDecoder) change(ctx context.Context, kind pglogrepl.MessageType, body []byte) error {
 	announced := c.announced
 	c.announced = nil
-	t := c.tables[binary.BigEndian.Uint32(body)]
+	t := c.wanted(binary.BigEndian.Uint32(body))
 	if t == nil {
 		return nil
 	}
-	if announced != nil && t.definition.Partitioned && announced.RelationID != t.definition.OID {
-		t.partitions = append(t.partitions, announced)
+	if t.places == nil || announced != nil && t.definition.Partitioned {
+		s, err := c.lookout.after(ctx, t.index, c.xid)
+		if err != nil {
+			return err
+		}
+		if err := t.identify(c.sink, s, announced); err != nil {
+			return err
+		}
+		c.behind[t] = true
 	}
-	batch := c.sink.Batch(t.index)
-	if batch == nil {
-		// Partitions from before the table's offset are none of its business.
-		t.partitions = nil
-		return nil
-	}
-	c.note(t)
-	if err := t.apply(batch, kind, body[4:]); err != nil {
+	if err := t.apply(c.sink.Batch(t.index), kind, body[4:]); err != nil {
 		return err
 	}
 	return c.sink.Changed()
@@ -145,34 +191,12 @@ func (c *changeDecoder) truncate(body []byte) error {
 		return errProtocol
 	}
 	for i := range count {
-		t := c.tables[binary.BigEndian.Uint32(body[5+4*i:])]
-		if t == nil {
-			continue
-		}
-		if batch := c.sink.Batch(t.index); batch != nil {
-			c.note(t)
-			batch.Truncate()
+		if t := c.wanted(binary.BigEndian.Uint32(body[5+4*i:])); t != nil {
+			c.sink.Batch(t.index).Truncate()
 			if err := c.sink.Changed(); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// note records the transaction, and the partitions that it writes, for Verify.
-func (c *changeDecoder) note(t *followed) {
-	if c.xid == 0 && len(t.partitions) == 0 {
-		return
-	}
-	c.seen.mu.Lock()
-	defer c.seen.mu.Unlock()
-	if c.xid != 0 {
-		c.seen.xids, c.xid = append(c.seen.xids, c.xid), 0
-	}
-	for _, p := range t.partitions {
-		c.seen.partitions[t.index] = append(c.seen.partitions[t.index], p.RelationID)
-		t.checkIdentity(p)
-	}
-	t.partitions = nil
 }

@@ -3,8 +3,12 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"lakefeed/checkpoint"
 )
@@ -12,25 +16,47 @@ import (
 // position is an LSN at the end of a record. It covers the transactions whose
 // commit ends at or before it. A commit's start would not do: it can equal the
 // end of the commit before.
-type position pglogrepl.LSN
+//
+// LSNs are used again after a promotion or a restore, so a position names its
+// timeline too. Log.Holds admits only those on the way to the current one, and
+// those compare by LSN.
+type position struct {
+	lsn      pglogrepl.LSN
+	timeline int32
+}
 
-func (p position) String() string { return pglogrepl.LSN(p).String() }
+func (p position) String() string {
+	if p.timeline == 1 {
+		return p.lsn.String()
+	}
+	return fmt.Sprintf("%s@%d", p.lsn, p.timeline)
+}
 
-func (p position) Covers(other checkpoint.Position) bool { return p >= other.(position) }
+func (p position) Covers(other checkpoint.Position) bool { return p.lsn >= other.(position).lsn }
+
+var positionForm = regexp.MustCompile(`^([[:xdigit:]]{1,8}/[[:xdigit:]]{1,8})(?:@([1-9]\d{0,8}))?$`)
 
 func parsePosition(text string) (position, error) {
-	lsn, err := pglogrepl.ParseLSN(text)
-	return position(lsn), err
+	m := positionForm.FindStringSubmatch(text)
+	if m == nil {
+		return position{}, fmt.Errorf("%q is not a PostgreSQL position: write an LSN such as 0/16B3748, or 0/16B3748@2 on timeline 2", text)
+	}
+	lsn, err := pglogrepl.ParseLSN(m[1])
+	timeline, _ := strconv.Atoi(m[2])
+	return position{lsn, int32(max(timeline, 1))}, err
 }
 
 // Head commits a marker. The marker lies after every commit so far, flushed or
 // not, and its own commit flushes the log so that a stream can get there.
 func (s *source) Head(ctx context.Context) (checkpoint.Position, error) {
-	var lsn string
-	if err := s.pool.QueryRow(ctx, `SELECT pg_logical_emit_message(true, 'lakefeed', '')::text`).Scan(&lsn); err != nil {
+	var text string
+	err := s.pool.QueryRow(ctx, `
+		SELECT concat(lsn, '@', ('x' || left(pg_walfile_name(lsn), 8))::bit(32)::int)
+		FROM pg_logical_emit_message(true, 'lakefeed', '') AS lsn`).Scan(&text)
+	if err != nil {
 		return nil, fmt.Errorf("mark the source's log: %w", err)
 	}
-	return parsePosition(lsn)
+	return parsePosition(text)
 }
 
 // history is the part of the log that the slot holds.
@@ -39,6 +65,8 @@ type history struct {
 	slotName string
 	slot     *slot // nil if there is none
 	end      position
+	// forks are where the current timeline left each earlier one.
+	forks map[int32]pglogrepl.LSN
 }
 
 func (s *source) Log(ctx context.Context) (checkpoint.Log, error) {
@@ -47,6 +75,16 @@ func (s *source) Log(ctx context.Context) (checkpoint.Log, error) {
 		return nil, err
 	}
 	defer conn.Close(ctx)
+	h, err := s.history(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	h.slot, err = s.slot(ctx)
+	return h, err
+}
+
+// history leaves the slot out.
+func (s *source) history(ctx context.Context, conn *pgconn.PgConn) (*history, error) {
 	system, err := pglogrepl.IdentifySystem(ctx, conn)
 	if err != nil {
 		return nil, fmt.Errorf("identify the source: %w", err)
@@ -57,31 +95,44 @@ func (s *source) Log(ctx context.Context) (checkpoint.Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("identify the source: %w", err)
 	}
-	// The system identifier survives a promotion or a restore, after which LSNs
-	// are used again. The timeline does not.
-	h := &history{slotName: s.name, identity: fmt.Sprintf("postgres:system=%s,database=%d,timeline=%d", system.SystemID, database, system.Timeline)}
-	if h.end, err = parsePosition(end); err != nil {
-		return nil, err
+	h := &history{slotName: s.name, identity: fmt.Sprintf("postgres:system=%s,database=%d", system.SystemID, database), forks: map[int32]pglogrepl.LSN{}}
+	if h.end, err = parsePosition(fmt.Sprintf("%s@%d", end, system.Timeline)); err != nil || system.Timeline == 1 {
+		return h, err
 	}
-	h.slot, err = s.slot(ctx)
-	return h, err
+	file, err := pglogrepl.TimelineHistory(ctx, conn, system.Timeline)
+	if err != nil {
+		return nil, fmt.Errorf("read the source's timeline history: %w", err)
+	}
+	for line := range strings.Lines(string(file.Content)) {
+		if fields := strings.Fields(line); len(fields) >= 2 {
+			if fork, err := parsePosition(fields[1] + "@" + fields[0]); err == nil {
+				h.forks[fork.timeline] = fork.lsn
+			}
+		}
+	}
+	return h, nil
 }
 
 func (h *history) Source() string { return h.identity }
 
 func (h *history) Continues(source string) error {
 	if source != h.identity {
-		return fmt.Errorf("the lake table was copied from %s and the source is %s, which is another database or a promoted or restored server: "+
-			"connect to the first, or drop the lake table to load it afresh", source, h.identity)
+		return fmt.Errorf("the lake table was copied from %s, and source.url leads to another database, %s", source, h.identity)
 	}
 	return nil
 }
 
 func (h *history) Parse(offset string) (checkpoint.Position, error) { return parsePosition(offset) }
 
-func (h *history) Holds(p checkpoint.Position) error {
-	if !h.end.Covers(p) {
-		return fmt.Errorf("the server's log ends at %s, so the server was restored to an earlier state", h.end)
+func (h *history) Holds(at checkpoint.Position) error {
+	p := at.(position)
+	switch fork, isAncestor := h.forks[p.timeline]; {
+	case p.timeline == h.end.timeline && p.lsn > h.end.lsn:
+		return fmt.Errorf("the server's log ends before that, at %s", h.end)
+	case p.timeline != h.end.timeline && !isAncestor:
+		return fmt.Errorf("the server is on timeline %d, which does not descend from timeline %d", h.end.timeline, p.timeline)
+	case p.timeline != h.end.timeline && p.lsn > fork:
+		return fmt.Errorf("the server's timeline %d diverged from timeline %d before that, at %s", h.end.timeline, p.timeline, fork)
 	}
-	return h.slot.holds(h.slotName, p.(position))
+	return h.slot.holds(h.slotName, p.lsn)
 }

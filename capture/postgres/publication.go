@@ -18,6 +18,7 @@ const ownComment = "Created by lakefeed, which keeps its list of tables."
 type publication struct {
 	AllOperations bool
 	ViaRoot       bool
+	Generated     bool // it publishes generated columns
 	Owned         bool // the role may alter it
 	Ours          bool
 	members       []member
@@ -44,9 +45,10 @@ func (p *publication) member(name capture.Name) *member {
 // publication returns nil if there is none.
 func (s *source) publication(ctx context.Context) (*publication, error) {
 	found, err := collect[publication](ctx, s.pool, `
-		SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot, pg_has_role(pubowner, 'USAGE'),
+		SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot,
+		       coalesce(to_jsonb(p)->>'pubgencols' <> 'n', false), pg_has_role(pubowner, 'USAGE'),
 		       coalesce(obj_description(oid, 'pg_publication') = $2, false)
-		FROM pg_publication WHERE pubname = $1`, s.name, ownComment)
+		FROM pg_publication p WHERE pubname = $1`, s.name, ownComment)
 	if err == nil && len(found) > 0 {
 		details := `attnames::text[], rowfilter IS NOT NULL`
 		if s.version < 150000 {

@@ -1,15 +1,12 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/jackc/pgx/v5"
 
 	"lakefeed/buffer"
@@ -21,7 +18,6 @@ const (
 	samplePages = 8
 	// leastRowsPerPage keeps a sample of empty pages from making a huge chunk.
 	leastRowsPerPage = 4
-	keysPerQuery     = 200
 )
 
 // pages is a chunk or a cursor: a range of pages, in every partition at once.
@@ -53,7 +49,13 @@ func from(t *capture.Table, d *definition) string {
 	return " FROM ONLY " + quoteName(t.Name)
 }
 
-func (s *source) NextChunk(ctx context.Context, t *capture.Table, cursor string, rows int64) (chunk, next string, err error) {
+// reader reads rows as they are now, or as an exported snapshot shows them.
+type reader struct {
+	source   *source
+	snapshot string
+}
+
+func (s reader) NextChunk(ctx context.Context, t *capture.Table, cursor string, rows int64) (chunk, next string, err error) {
 	err = s.reading(ctx, t, func(tx pgx.Tx, d *definition) error {
 		var left pages
 		var err error
@@ -88,7 +90,7 @@ func extent(ctx context.Context, tx pgx.Tx, d *definition) (p pages, err error) 
 	return p, err
 }
 
-func (s *source) ReadChunk(ctx context.Context, t *capture.Table, chunk string, out capture.Rows) error {
+func (s reader) ReadChunk(ctx context.Context, t *capture.Table, chunk string, out capture.Rows) error {
 	p, err := parsePages(chunk)
 	if err != nil {
 		return err
@@ -103,104 +105,45 @@ func (s *source) ReadChunk(ctx context.Context, t *capture.Table, chunk string, 
 			return err
 		}
 		if node != p.node {
-			return &capture.StaleError{Table: t.Name, Reason: "it was rewritten or truncated while it was being loaded"}
+			return errRewritten(t)
 		}
 		return nil
 	})
 }
 
-func (s *source) ReadKeys(ctx context.Context, t *capture.Table, keys *buffer.Record, rows []int32, out capture.Rows) error {
-	var names []string
-	for _, c := range t.Schema.Key {
-		names = append(names, quote(t.Schema.Columns[c].Name))
-	}
-	for ; len(rows) > 0; rows = rows[min(len(rows), keysPerQuery):] {
-		var tuples []string
-		var values [][]byte
-		for _, row := range rows[:min(len(rows), keysPerQuery)] {
-			var places []string
-			for _, c := range t.Schema.Key {
-				values = append(values, formatKey(t.Schema.Columns[c].Type, keys.Column(c), int(row)))
-				places = append(places, "$"+strconv.Itoa(len(values)))
-			}
-			tuples = append(tuples, "("+strings.Join(places, ", ")+")")
-		}
-		where := "(" + strings.Join(names, ", ") + ") IN (" + strings.Join(tuples, ", ") + ")"
-		err := s.reading(ctx, t, func(tx pgx.Tx, d *definition) error { return selectRows(ctx, tx, t, d, where, values, out) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// formatKey is the inverse of the decoders, for the types that a key can have.
-func formatKey(t buffer.Type, column arrow.Array, row int) []byte {
-	switch a := column.(type) {
-	case *array.Boolean:
-		if a.Value(row) {
-			return []byte("1")
-		}
-		return []byte("0")
-	case *array.Decimal128:
-		return fmt.Appendf(nil, "%se-%d", a.Value(row).BigInt(), t.Scale)
-	case *array.Int32:
-		return formatTime(time.Unix(int64(a.Value(row))*86400, 0), "-01-02")
-	case *array.Int64:
-		if t.Kind == buffer.Long {
-			return strconv.AppendInt(nil, a.Value(row), 10)
-		}
-		return formatTime(time.UnixMicro(a.Value(row)), "-01-02 15:04:05.000000")
-	}
-	return append([]byte{}, column.(*array.LargeBinary).Value(row)...)
-}
-
-func formatTime(t time.Time, afterYear string) []byte {
-	t = t.UTC()
-	if t.Year() < 1 {
-		return fmt.Appendf(nil, "%04d%s BC", 1-t.Year(), t.Format(afterYear))
-	}
-	return fmt.Appendf(nil, "%04d%s", t.Year(), t.Format(afterYear))
-}
-
 // reading runs read in a short transaction. If it fails because the table has
 // changed, the error says so.
-func (s *source) reading(ctx context.Context, t *capture.Table, read func(pgx.Tx, *definition) error) error {
+func (s reader) reading(ctx context.Context, t *capture.Table, read func(pgx.Tx, *definition) error) error {
 	d, err := parseDefinition(t.Definition)
 	if err != nil {
 		return err
 	}
-	options := pgx.TxOptions{BeginQuery: "BEGIN READ ONLY; SET LOCAL enable_seqscan = off"}
-	err = pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error { return read(tx, d) })
+	options := pgx.TxOptions{BeginQuery: "BEGIN READ ONLY"}
+	if s.snapshot != "" {
+		options = beginIn(s.snapshot)
+	}
+	options.BeginQuery += "; SET LOCAL enable_seqscan = off"
+	err = pgx.BeginTxFunc(ctx, s.source.pool, options, func(tx pgx.Tx) error {
+		if err := read(tx, d); err != nil || s.snapshot == "" {
+			return err
+		}
+		return checkFiles(ctx, tx, t, d)
+	})
 	if err == nil {
 		return nil
 	}
-	var stale *capture.StaleError
-	if _, changed := s.refresh(ctx, []*capture.Table{t}); errors.As(changed, &stale) {
+	now, changed := s.source.refresh(ctx, []*capture.Table{t})
+	if stale, ok := errors.AsType[*capture.StaleError](changed); ok {
 		return stale
+	}
+	if changed == nil && !now.tables[0].Schema.Equal(t.Schema) {
+		return errReshaped(t)
 	}
 	return fmt.Errorf("read %s: %w", t.Name, err)
 }
 
-// refresh describes tables again, and returns a *StaleError if one has drifted.
-func (s *source) refresh(ctx context.Context, tables []*capture.Table) ([]*capture.Table, error) {
-	names := make([]capture.Name, len(tables))
-	for i, t := range tables {
-		names[i] = t.Name
-	}
-	now, err := s.Describe(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	for i, t := range tables {
-		if i >= len(now) || now[i].Name != t.Name {
-			return nil, &capture.StaleError{Table: t.Name, Reason: "it was dropped or renamed"}
-		}
-		if reason := s.Drift(t.Definition, now[i].Definition); reason != "" {
-			return nil, &capture.StaleError{Table: t.Name, Reason: reason}
-		}
-	}
-	return now, nil
+func errReshaped(t *capture.Table) error {
+	return &capture.StaleError{Table: t.Name, Reason: "its columns changed while it was being read"}
 }
 
 func selectRows(ctx context.Context, tx pgx.Tx, t *capture.Table, d *definition, where string, values [][]byte, out capture.Rows) error {
@@ -215,11 +158,16 @@ func selectRows(ctx context.Context, tx pgx.Tx, t *capture.Table, d *definition,
 		cancel()
 		_, _ = result.Close()
 	}()
+	for i, field := range result.FieldDescriptions() {
+		if field.TableOID != d.OID || int16(field.TableAttributeNumber) != d.Columns[i].Number {
+			return errReshaped(t) // the name has passed to another column or table
+		}
+	}
 	decoders := newDecoders(d)
 	for result.NextRow() {
 		for i, text := range result.Values() {
 			if err := decoders[i].decode(out.Batch.Column(i), text); err != nil {
-				return err
+				return cmp.Or(decoders[i].park(t.Name, err), errors.New(decoders[i].describe(err)))
 			}
 		}
 		out.Batch.End(buffer.Insert)

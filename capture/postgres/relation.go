@@ -26,6 +26,7 @@ type class struct {
 	Owned         bool
 	Readable      bool
 	RowSecurity   bool
+	LastNumber    int16 // of the columns, dropped ones included
 	// Membership changes whenever the publication may have missed a change.
 	Membership string
 }
@@ -53,7 +54,11 @@ type heap struct {
 	// Born says that it was created as a partition, and so never held rows
 	// that the stream did not see.
 	Born bool
-	Rows int64
+	// Attachment changes if it, or a level above it, is detached and attached again.
+	Attachment string
+	Rows       int64
+	// Defaulted are the columns that were added with a default for the old rows.
+	Defaulted []string
 
 	identity *index // the index that REPLICA IDENTITY USING INDEX names
 }
@@ -81,10 +86,10 @@ func (s *source) membershipSQL() string {
 // ATTACH PARTITION updates every column's catalog row. So a partition was born
 // as one if a column's row is still as old as that of ctid, which never changes.
 const heapsSQL = `
-	WITH RECURSIVE tree(root, oid) AS (
-		SELECT oid, oid FROM unnest($1::oid[]) AS oid
+	WITH RECURSIVE tree(root, oid, attachment) AS (
+		SELECT oid, oid, '' FROM unnest($1::oid[]) AS oid
 		UNION ALL
-		SELECT t.root, i.inhrelid FROM tree t
+		SELECT t.root, i.inhrelid, concat(t.attachment, '/', i.xmin) FROM tree t
 		JOIN pg_class p ON p.oid = t.oid AND p.relkind = 'p'
 		JOIN pg_inherits i ON i.inhparent = t.oid AND NOT i.inhdetachpending)
 	SELECT t.root, c.oid, n.nspname, c.relname, c.relfilenode, c.relpersistence = 'p' AND c.relkind = 'r', c.relreplident::text,
@@ -93,7 +98,8 @@ const heapsSQL = `
 	           WHERE level.oid <> t.root AND NOT EXISTS (
 	               SELECT FROM pg_attribute a JOIN pg_attribute ctid ON ctid.attrelid = a.attrelid AND ctid.attnum = -1
 	               WHERE a.attrelid = level.oid AND a.attnum > 0 AND a.xmin = ctid.xmin AND a.cmin = ctid.cmin)),
-	       greatest(c.reltuples, 0)::bigint
+	       t.attachment, greatest(c.reltuples, 0)::bigint,
+	       ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing)
 	FROM tree t JOIN pg_class c ON c.oid = t.oid AND c.relkind <> 'p' JOIN pg_namespace n ON n.oid = c.relnamespace
 	ORDER BY 1, 2`
 
@@ -108,21 +114,30 @@ const indexesSQL = `
 	             WHERE attrelid = i.indrelid AND attnum = ANY((i.indkey::int2[])[0:i.indnkeyatts - 1]) ORDER BY attnum)
 	FROM pg_index i WHERE i.indrelid = ANY($1) AND (i.indisprimary OR i.indisreplident) AND i.indisvalid`
 
-// relations reads the named tables that exist, and their types, from one
-// snapshot. It takes no lock on them, so DDL in flight does not hold it up.
-func (s *source) relations(ctx context.Context, names []capture.Name) (relations []*relation, types typeCatalog, err error) {
-	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
-	err = pgx.BeginTxFunc(ctx, s.pool, options, func(tx pgx.Tx) error {
-		if relations, err = s.readRelations(ctx, tx, names); err != nil {
+// catalogs is one snapshot of what the system catalogs say of some tables.
+type catalogs struct {
+	relations []*relation
+	types     typeCatalog
+	snapshot  *snapshot
+}
+
+// readCatalogs reads the named tables that exist. It takes no lock on them, so
+// DDL in flight does not hold it up.
+func (s *source) readCatalogs(ctx context.Context, names []capture.Name) (c catalogs, err error) {
+	err = pgx.BeginTxFunc(ctx, s.pool, beginIn(""), func(tx pgx.Tx) error {
+		if c.snapshot, err = currentSnapshot(ctx, tx); err != nil {
 			return err
 		}
-		types, err = readTypes(ctx, tx, relations)
+		if c.relations, err = s.readRelations(ctx, tx, names); err != nil {
+			return err
+		}
+		c.types, err = readTypes(ctx, tx, c.relations)
 		return err
 	})
 	if err != nil {
-		return nil, nil, fmt.Errorf("read the source's catalog: %w", err)
+		err = fmt.Errorf("read the source's catalog: %w", err)
 	}
-	return relations, types, nil
+	return c, err
 }
 
 func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.Name) ([]*relation, error) {
@@ -133,7 +148,7 @@ func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.N
 	classes, err := collect[class](ctx, tx, `
 		SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', pg_has_role(c.relowner, 'USAGE'),
 		       coalesce(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), true),
-		       c.relrowsecurity AND row_security_active(c.oid), `+s.membershipSQL()+`
+		       c.relrowsecurity AND row_security_active(c.oid), c.relnatts, `+s.membershipSQL()+`
 		FROM unnest($1::name[], $2::name[]) WITH ORDINALITY AS wanted(nsp, rel, place)
 		JOIN pg_namespace n ON n.nspname = wanted.nsp
 		JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.rel AND c.relkind IN ('r', 'p') AND NOT c.relispartition

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/jackc/pglogrepl"
 )
 
 // claimTimeout is ample for the server to notice that a killed reader is gone.
@@ -38,7 +40,7 @@ func (s *source) slot(ctx context.Context) (*slot, error) {
 
 // holds must be asked before streaming: the server skips ahead to the slot's
 // confirmed position without a word.
-func (s *slot) holds(name string, p position) error {
+func (s *slot) holds(name string, lsn pglogrepl.LSN) error {
 	if s == nil {
 		return fmt.Errorf("replication slot %s does not exist", name)
 	}
@@ -46,8 +48,8 @@ func (s *slot) holds(name string, p position) error {
 		return fmt.Errorf("the server has invalidated replication slot %s; see max_slot_wal_keep_size", name)
 	}
 	confirmed, err := parsePosition(s.Confirmed)
-	if err == nil && confirmed > p {
-		err = fmt.Errorf("replication slot %s begins at %s, so it was made anew or read by someone else", name, confirmed)
+	if err == nil && confirmed.lsn > lsn {
+		err = fmt.Errorf("replication slot %s begins at %s, so it was made anew or read by someone else", name, confirmed.lsn)
 	}
 	return err
 }
@@ -82,7 +84,11 @@ func (s *source) ensureSlot(ctx context.Context) (bool, error) {
 		s.log.Info("creating the replication slot waits for the source's open transactions to end", "slot", s.name)
 	})
 	defer slow.Stop()
-	if _, err := s.pool.Exec(ctx, `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`, s.name); err != nil {
+	create := `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`
+	if s.version >= 170000 { // standbys that synchronise slots then keep a copy
+		create = `SELECT pg_create_logical_replication_slot($1, 'pgoutput', failover => true)`
+	}
+	if _, err := s.pool.Exec(ctx, create, s.name); err != nil {
 		return false, errors.Join(context.Cause(ctx), fmt.Errorf("create replication slot %s: %w", s.name, err))
 	}
 	s.log.Info("created the replication slot", "slot", s.name)

@@ -5,7 +5,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -39,11 +41,20 @@ var sessionSettings = map[string]string{
 }
 
 type source struct {
+	reader
 	pool *pgxpool.Pool
 	// name is the slot's and the publication's.
 	name    string
 	version int
 	log     *slog.Logger
+}
+
+// CheckURL returns an error if a postgres:// URL has a setting that is wrong.
+func CheckURL(url string) error {
+	if _, err := pgxpool.ParseConfig(url); err != nil {
+		return cmp.Or(errors.Unwrap(err), errors.New("it cannot be parsed")) // the outer error repeats the URL
+	}
+	return nil
 }
 
 // Open connects to the database at a postgres:// URL. The pipeline's name is
@@ -69,6 +80,7 @@ func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.
 		return nil, err
 	}
 	s := &source{pool: pool, name: pipeline, log: log}
+	s.reader = reader{source: s}
 	if err := pool.QueryRow(ctx, `SELECT current_setting('server_version_num')::int`).Scan(&s.version); err != nil {
 		pool.Close()
 		return nil, err

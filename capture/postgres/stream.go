@@ -37,47 +37,54 @@ type stream struct {
 	conn     net.Conn
 	frontend *pgproto3.Frontend
 	changes  *changeDecoder
-	tables   []*capture.Table // as Verify last saw them
 
 	acknowledged atomic.Uint64
 	wake, stop   chan struct{}
 	writer       sync.WaitGroup
 }
 
-func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []*capture.Table) (capture.Stream, error) {
-	changes, err := newChangeDecoder(tables, from.(position))
+func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []capture.Subscription) (capture.Stream, error) {
+	changes, err := newChangeDecoder(s, tables, from.(position))
 	if err != nil {
+		return nil, err
+	}
+	if err := changes.lookout.lookAtAll(ctx); err != nil {
 		return nil, err
 	}
 	conn, err := s.connectForReplication(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hijacked, err := s.startReplication(ctx, conn, from.(position))
+	hijacked, err := s.startReplication(ctx, conn, &changes.position)
 	if err != nil {
 		_ = conn.Close(ctx)
 		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
 	}
-	st := &stream{source: s, conn: hijacked.Conn, frontend: hijacked.Frontend, changes: changes, tables: tables,
+	st := &stream{source: s, conn: hijacked.Conn, frontend: hijacked.Frontend, changes: changes,
 		wake: make(chan struct{}, 1), stop: make(chan struct{})}
 	st.writer.Go(st.report)
 	return st, nil
 }
 
-func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from position) (*pgconn.HijackedConn, error) {
-	err := pglogrepl.StartReplication(ctx, conn, quote(s.name), pglogrepl.LSN(from), pglogrepl.StartReplicationOptions{
+// startReplication moves from to the server's timeline.
+func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from *position) (*pgconn.HijackedConn, error) {
+	h, err := s.history(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	err = pglogrepl.StartReplication(ctx, conn, quote(s.name), from.lsn, pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + quote(s.name) + "'"}})
 	if err != nil {
 		return nil, err
 	}
 	// Now that the slot is ours, nobody can move it between check and use.
-	slot, err := s.slot(ctx)
-	if err == nil {
-		err = slot.holds(s.name, from)
+	if h.slot, err = s.slot(ctx); err == nil {
+		err = h.Holds(*from)
 	}
 	if err != nil {
 		return nil, err
 	}
+	from.timeline = h.end.timeline
 	return conn.Hijack()
 }
 
@@ -107,7 +114,7 @@ func (st *stream) receive(ctx context.Context) error {
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				return nil
 			}
-			return fmt.Errorf("the replication connection was lost: %w", err)
+			return fmt.Errorf("%w: %w", capture.ErrDisconnected, err)
 		}
 		switch m := message.(type) {
 		case *pgproto3.CopyData:
@@ -115,9 +122,12 @@ func (st *stream) receive(ctx context.Context) error {
 				return err
 			}
 		case *pgproto3.ErrorResponse:
+			if m.SeverityUnlocalized == "FATAL" {
+				return fmt.Errorf("%w: %w", capture.ErrDisconnected, pgconn.ErrorResponseToPgError(m))
+			}
 			return fmt.Errorf("the source ended replication: %w", pgconn.ErrorResponseToPgError(m))
 		case *pgproto3.CopyDone, *pgproto3.CommandComplete:
-			return errors.New("the source ended replication, as it does when it shuts down")
+			return fmt.Errorf("%w: the server is shutting down", capture.ErrDisconnected)
 		}
 	}
 }
@@ -131,12 +141,12 @@ func (st *stream) handle(ctx context.Context, data []byte) error {
 		if err != nil {
 			return err
 		}
-		st.changes.keepalive(position(keepalive.ServerWALEnd), keepalive.ServerTime)
+		st.changes.keepalive(keepalive.ServerWALEnd, keepalive.ServerTime)
 		// A server that is shutting down asks for replies until all is
 		// acknowledged or we hang up, and takes no more queries.
 		if keepalive.ReplyRequested {
 			if err := st.source.pool.Ping(ctx); err != nil {
-				return fmt.Errorf("the source is going away: %w", err)
+				return fmt.Errorf("%w: %w", capture.ErrDisconnected, err)
 			}
 		}
 		return nil
@@ -145,36 +155,18 @@ func (st *stream) handle(ctx context.Context, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return st.changes.decode(logged.WALData)
+	return st.changes.decode(ctx, logged.WALData)
 }
 
-func (st *stream) Verify(ctx context.Context) ([]*capture.Table, error) {
-	xids, partitions := st.changes.seen.take()
-	if err := st.source.awaitVisible(ctx, xids); err != nil {
-		return nil, err
+func (st *stream) Verify(ctx context.Context) error {
+	if err := st.source.awaitVisible(ctx, st.changes.takeUnverified()); err != nil {
+		return err
 	}
-	now, err := st.source.refresh(ctx, st.tables)
-	if err != nil {
-		return nil, err
-	}
-	// A partition that came and went between two looks left no other trace.
-	for i, oids := range partitions {
-		d, err := parseDefinition(now[i].Definition)
-		if err != nil {
-			return nil, err
-		}
-		for _, oid := range oids {
-			if _, ok := d.file(oid); !ok {
-				return nil, &capture.StaleError{Table: now[i].Name, Reason: "a partition was dropped or detached"}
-			}
-		}
-	}
-	st.tables = now
-	return now, nil
+	return st.changes.lookout.lookAtAll(ctx)
 }
 
 func (st *stream) Acknowledge(p checkpoint.Position) {
-	st.acknowledged.Store(uint64(p.(position)))
+	st.acknowledged.Store(uint64(p.(position).lsn))
 	select {
 	case st.wake <- struct{}{}:
 	default:

@@ -13,13 +13,14 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
 	"lakefeed/buffer"
+	"lakefeed/capture"
 )
 
 var (
 	// errMalformed says nothing of the value, which must stay out of logs.
 	errMalformed = errors.New("the server sent a value that does not suit the column's type")
 	// errUnrepresentable stands for infinities, numeric NaN and dates past Iceberg's range.
-	errUnrepresentable = errors.New("a key holds an infinity or NaN, which Iceberg cannot store: change that row or leave the table out")
+	errUnrepresentable = errors.New("a key holds an infinity or NaN, which Iceberg cannot store")
 )
 
 // decoder appends one column's text to its vector.
@@ -47,19 +48,27 @@ func newDecoders(d *definition) []decoder {
 
 // decode takes nil as null.
 func (d *decoder) decode(out *buffer.Vector, text []byte) error {
-	var err error
 	switch {
 	case text == nil && d.column.Key:
-		err = errors.New("the key is null")
+		return errMalformed
 	case text == nil:
 		out.Null()
+		return nil
 	case d.column.Delimiter != "":
-		err = d.array(out, text)
-	default:
-		err = d.value(out, text)
+		return d.array(out, text)
 	}
-	if err != nil {
-		return fmt.Errorf("column %q: %w", d.column.Name, err)
+	return d.value(out, text)
+}
+
+func (d *decoder) describe(err error) string { return fmt.Sprintf("column %q: %s", d.column.Name, err) }
+
+// park returns a *ParkError if an error of decode is the row's fault, or nil.
+func (d *decoder) park(table capture.Name, err error) error {
+	switch {
+	case errors.Is(err, errUnrepresentable):
+		return &capture.ParkError{Table: table, Found: d.describe(err), Fix: "change or delete that row"}
+	case errors.Is(err, errDimensions):
+		return &capture.ParkError{Table: table, Found: d.describe(err), Fix: "declare the column with two, as in int[][], to mirror it as text"}
 	}
 	return nil
 }

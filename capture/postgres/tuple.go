@@ -3,32 +3,11 @@ package postgres
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
-	"slices"
 
 	"github.com/jackc/pglogrepl"
 
 	"lakefeed/buffer"
-	"lakefeed/capture"
 )
-
-// followed is a table of the stream.
-type followed struct {
-	index      int
-	name       capture.Name
-	definition *definition
-	decoders   []decoder
-	key        []int
-
-	// places says where each column is in the tuples that the server now sends.
-	places []int
-	width  int
-	// mismatch says why those tuples cannot be used. It matters only if a change
-	// is not skipped.
-	mismatch   string
-	partitions []*pglogrepl.RelationMessage
-	old, new   []cell
-}
 
 // cell is one value of a tuple. It points into the message.
 type cell struct {
@@ -36,50 +15,13 @@ type cell struct {
 	unchanged bool   // a TOAST value that the server left out
 }
 
-// announce takes the table's shape as of the changes that follow.
-func (t *followed) announce(m *pglogrepl.RelationMessage) {
-	d := t.definition
-	t.places, t.width, t.mismatch = t.places[:0], len(m.Columns), ""
-	for place, sent := range m.Columns {
-		if slices.Contains(d.Generated, sent.Name) {
-			continue
-		}
-		i := len(t.places)
-		if i == len(d.Columns) || d.Columns[i].Name != sent.Name || d.Columns[i].Type != sent.DataType || d.Columns[i].Modifier != sent.TypeModifier {
-			t.mismatch = fmt.Sprintf("column %q was added or changed", sent.Name)
-			return
-		}
-		t.places = append(t.places, place)
-	}
-	if len(t.places) < len(d.Columns) {
-		t.mismatch = fmt.Sprintf("the log lacks column %q", d.Columns[len(t.places)].Name)
-	} else if !d.Partitioned {
-		t.checkIdentity(m)
-	}
-}
-
-// checkIdentity makes sure that a change of the key will come with the old one.
-func (t *followed) checkIdentity(m *pglogrepl.RelationMessage) {
-	holds := m.ReplicaIdentity == 'f' || !t.definition.Deferrable
-	for _, i := range t.key {
-		holds = holds && slices.ContainsFunc(m.Columns, func(c *pglogrepl.RelationMessageColumn) bool {
-			return c.Name == t.definition.Columns[i].Name && c.Flags&1 != 0
-		})
-	}
-	if !holds && t.mismatch == "" {
-		t.mismatch = "its replica identity did not hold its key for a while"
-	}
-}
-
 // apply appends an Insert, Update or Delete message, given without its OID.
 func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byte) error {
-	if t.mismatch != "" {
-		return &capture.StaleError{Table: t.name, Reason: t.mismatch}
-	}
+	width := len(t.relation.Columns)
 	hasOld := len(body) > 0 && (body[0] == 'K' || body[0] == 'O')
 	var ok bool
 	if hasOld {
-		if t.old, body, ok = split(t.old[:0], body[1:], t.width); !ok {
+		if t.old, body, ok = split(t.old[:0], body[1:], width); !ok {
 			return errProtocol
 		}
 	}
@@ -92,7 +34,7 @@ func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byt
 	if len(body) == 0 || body[0] != 'N' {
 		return errProtocol
 	}
-	if t.new, _, ok = split(t.new[:0], body[1:], t.width); !ok {
+	if t.new, _, ok = split(t.new[:0], body[1:], width); !ok {
 		return errProtocol
 	}
 	switch {
@@ -110,7 +52,7 @@ func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byt
 		}
 	}
 	op := buffer.Update
-	for _, i := range t.key {
+	for _, i := range t.table.Schema.Key {
 		if !bytes.Equal(t.old[t.places[i]].text, t.new[t.places[i]].text) {
 			op = buffer.Move
 		}
@@ -133,7 +75,10 @@ func (t *followed) append(b *buffer.Batch, op buffer.Op, cells []cell) error {
 			b.Column(i).Omit()
 		default:
 			if err := d.decode(b.Column(i), c.text); err != nil {
-				return fmt.Errorf("table %s: %w", t.name, err)
+				if bad := d.park(t.table.Name, err); bad != nil {
+					return bad
+				}
+				return t.stale(d.describe(err))
 			}
 		}
 	}

@@ -50,7 +50,11 @@ type codec struct {
 }
 
 func (c codec) lakeType() buffer.Type {
-	return buffer.Type{Kind: kinds[c.Form], Precision: c.Precision, Scale: c.Scale, List: c.Delimiter != ""}
+	t := buffer.Type{Kind: kinds[c.Form], List: c.Delimiter != ""}
+	if c.Form == formDecimal {
+		t.Precision, t.Scale = c.Precision, c.Scale
+	}
+	return t
 }
 
 // dataType is a row of pg_type.
@@ -140,7 +144,7 @@ func (types typeCatalog) codec(oid uint32, modifier, dimensions int32) codec {
 	case oid == pgtype.BitOID && modifier == 1:
 		return codec{Form: formBool}
 	case oid == pgtype.BitOID && modifier > 1:
-		return codec{Form: formBits}
+		return codec{Form: formBits, Precision: int(modifier)}
 	case builtinForms[oid] != "":
 		return codec{Form: builtinForms[oid]}
 	}

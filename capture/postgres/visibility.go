@@ -29,25 +29,40 @@ func (s *source) Settle(ctx context.Context) error {
 	return nil
 }
 
-// awaitVisible waits until the transactions that the stream has delivered are
-// visible to queries. pgoutput's ids lack the epoch, so they compare modulo 2^32.
+// snapshot says which transactions a query sees. pgoutput's ids lack the epoch,
+// so they compare modulo 2^32.
+type snapshot struct {
+	Next uint32
+	Open []uint32 // ascending
+}
+
+func currentSnapshot(ctx context.Context, q querier) (*snapshot, error) {
+	found, err := collect[snapshot](ctx, q, `
+		SELECT pg_snapshot_xmax(s)::xid::text::oid, ARRAY(SELECT x::xid::text::oid FROM pg_snapshot_xip(s) AS x ORDER BY 1)
+		FROM pg_current_snapshot() AS s`)
+	if err != nil {
+		return nil, err
+	}
+	return &found[0], nil
+}
+
+func (s *snapshot) shows(xid uint32) bool {
+	_, open := slices.BinarySearch(s.Open, xid)
+	return !open && int32(xid-s.Next) < 0
+}
+
+// awaitVisible waits until transactions that the stream has delivered are
+// visible to queries.
 func (s *source) awaitVisible(ctx context.Context, xids []uint32) error {
 	return await(ctx, func() (bool, error) {
 		if len(xids) == 0 {
 			return true, nil
 		}
-		var next uint32
-		var open []uint32
-		err := s.pool.QueryRow(ctx, `
-			SELECT pg_snapshot_xmax(s)::xid::text::oid, ARRAY(SELECT x::xid::text::oid FROM pg_snapshot_xip(s) AS x ORDER BY 1)
-			FROM pg_current_snapshot() AS s`).Scan(&next, &open)
+		now, err := currentSnapshot(ctx, s.pool)
 		if err != nil {
 			return false, fmt.Errorf("wait for transactions to be visible: %w", err)
 		}
-		xids = slices.DeleteFunc(xids, func(xid uint32) bool {
-			_, isOpen := slices.BinarySearch(open, xid)
-			return !isOpen && int32(xid-next) < 0
-		})
+		xids = slices.DeleteFunc(xids, now.shows)
 		return len(xids) == 0, nil
 	}, func() {
 		s.log.Info("waiting for a logged transaction to become visible; it may be waiting for a synchronous standby", "xid", xids[0])

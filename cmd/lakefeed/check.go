@@ -38,7 +38,7 @@ func (a *app) checkCommand() *cobra.Command {
 				}
 				fmt.Fprintln(out, label, p.Error())
 			}
-			if n := len(problems.Blocking()); n > 0 {
+			if n := len(problems.Serious()); n > 0 {
 				return fmt.Errorf("found %s", english.Plural(n, "problem", ""))
 			}
 			_, err = fmt.Fprintf(out, "ok: ready to mirror %s into %s\n", english.Plural(len(report.Tables), "table", ""), c.Lake.Warehouse)

@@ -14,8 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"lakefeed/capture"
-	"lakefeed/capture/postgres"
 	"lakefeed/catalog"
 	"lakefeed/internal/config"
 )
@@ -50,12 +48,12 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.flags.File, "config", "", "configuration `file` (default "+config.DefaultFile+", if it exists)")
-	flags.StringVar(&a.flags.Source, "source", "", "source database `URL`, as postgres://user:password@host/database")
+	flags.StringVar(&a.flags.Source, "source", "", "source database `URL`, as postgres:// or mysql://user:password@host/database")
 	flags.StringVar(&a.flags.Warehouse, "warehouse", "", "`folder` or s3://bucket/path of the lake (default ./lake)")
 	flags.StringVar(&a.flags.Catalog, "catalog", "", "postgres:// `URL` of the catalog (default SQLite in the warehouse)")
 	flags.StringArrayVar(&a.flags.Tables, "tables", nil, "`patterns` such as public.*,!public.tmp_* (default every table)")
 	flags.StringVar(&a.flags.Name, "name", "", "`name` of the pipeline, its slot, publication and ledger (default lakefeed)")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand())
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.reloadCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -75,19 +73,10 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func (a *app) readConfig(lakeOnly bool) (*config.Config, error) {
-	a.flags.LakeOnly = lakeOnly
+	a.flags.LakeOnly, a.flags.CheckURL = lakeOnly, func(url string) error { return driverFor(url).checkURL(url) }
 	c, err := config.Read(a.flags)
 	a.started = err == nil
 	return c, err
-}
-
-func (a *app) openSource(ctx context.Context, c *config.Config) (capture.Source, error) {
-	source, err := postgres.Open(ctx, c.Source.URL, c.Name, a.log)
-	if err != nil {
-		return nil, capture.Problem{Subject: "source", Found: err.Error(),
-			Fix: "check the host, database, user, password and sslmode in source.url"}
-	}
-	return source, nil
 }
 
 // openLake opens a lake that exists.

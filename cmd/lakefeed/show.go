@@ -16,9 +16,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"lakefeed/capture"
 	"lakefeed/catalog"
-	"lakefeed/internal/pipeline"
 	"lakefeed/lake"
 )
 
@@ -50,14 +48,9 @@ func (a *app) showCommand() *cobra.Command {
 	return command
 }
 
-// findTable takes a lake or source name, and a bare one if only one table has it.
+// findTable also finds a table that is no longer in the pipeline, by its full name.
 func findTable(ctx context.Context, c *catalog.Catalog, pipelineName, given string) (*lake.Table, error) {
-	schema, table, qualified := strings.Cut(given, ".")
-	if !qualified {
-		schema, table = "", given
-	}
-	name := pipeline.LakeName(capture.Name{Schema: schema, Table: table})
-	if qualified && schema != "" && table != "" {
+	if name := parseName(given); name.Namespace != "" && name.Table != "" {
 		if t, err := lake.Open(ctx, c, name); !errors.Is(err, catalog.ErrNotFound) {
 			return t, err
 		}
@@ -66,19 +59,11 @@ func findTable(ctx context.Context, c *catalog.Catalog, pipelineName, given stri
 	if err != nil {
 		return nil, err
 	}
-	var all, namespaces []string
-	if ledger.Stored != nil {
-		for _, e := range ledger.Stored.Entries {
-			all = append(all, e.Table)
-			if namespace, bare, _ := strings.Cut(e.Table, "."); !qualified && bare == name.Table {
-				namespaces = append(namespaces, namespace)
-			}
-		}
+	name, err := findInLedger(ledger, pipelineName, given)
+	if err != nil {
+		return nil, err
 	}
-	if len(namespaces) == 1 {
-		return lake.Open(ctx, c, catalog.Name{Namespace: namespaces[0], Table: name.Table})
-	}
-	return nil, fmt.Errorf("%q does not name one lake table: pipeline %s has [%s]", given, pipelineName, strings.Join(all, ", "))
+	return lake.Open(ctx, c, name)
 }
 
 func printRows(ctx context.Context, out io.Writer, t *lake.Table, limit int) error {

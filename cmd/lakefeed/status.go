@@ -47,10 +47,16 @@ func printStatus(out io.Writer, s *status.Status) error {
 	for _, t := range s.Tables {
 		var note string
 		switch {
+		case t.Fix != "":
+			note = t.Problem + "; fix: " + t.Fix
+		case t.Problem != "":
+			note = t.Problem
 		case t.Load != nil && t.Load.EstimatedRows > 0:
 			note = fmt.Sprintf("%d of about %d rows read", t.Load.Rows, t.Load.EstimatedRows)
 		case t.Load != nil:
 			note = fmt.Sprintf("%d rows read", t.Load.Rows)
+		case !t.Exact:
+			note = "not exact"
 		case t.NulledValues > 0:
 			note = fmt.Sprintf("%d values stored as null", t.NulledValues)
 		}

@@ -24,8 +24,10 @@ type Config struct {
 	Source Source
 	Load   Load
 	Lake   catalog.Options
-	Commit Commit
-	Memory buffer.Budget
+	// PositionDeletes is lake.deletes: position.
+	PositionDeletes bool
+	Commit          Commit
+	Memory          buffer.Budget
 }
 
 // Source says what to copy.
@@ -33,14 +35,42 @@ type Source struct {
 	// URL holds a password. Never log it.
 	URL    string
 	Tables Selector
+	Start  Start
 	// ReloadOnLostPosition is on_lost_position: reload.
 	ReloadOnLostPosition bool
+	// ParkOnSchemaChange is on_schema_change: park.
+	ParkOnSchemaChange bool
+	// RowsPerSecond and BytesPerSecond limit load and stream together. Zero is no limit.
+	RowsPerSecond, BytesPerSecond int64
+}
+
+// StartMode is where a pipeline's first run begins.
+type StartMode int
+
+// The start modes. All but the first two follow the log without a load.
+const (
+	Initial StartMode = iota
+	Snapshot
+	Earliest
+	Latest
+	AtTime
+	AtPosition
+)
+
+// Start is source.start.
+type Start struct {
+	Mode StartMode
+	Time time.Time
+	// Position is in the source's own form, and only the source can check it.
+	Position string
 }
 
 // Load says how tables are first read.
 type Load struct {
 	Workers   int
 	ChunkRows int64
+	// Consistent is method: consistent.
+	Consistent bool
 }
 
 // Commit says how often changes reach the lake, and how long that may take.
@@ -52,6 +82,8 @@ type Flags struct {
 	Tables                                 []string
 	// LakeOnly is for commands that never connect to the source.
 	LakeOnly bool
+	// CheckURL returns an error if no source can open a URL with a known scheme.
+	CheckURL func(url string) error
 }
 
 // Error lists everything that is wrong with the settings.
@@ -93,7 +125,7 @@ func Read(flags Flags) (*Config, error) {
 	}
 
 	if len(r.problems) == 0 {
-		r.checkWhole(flags.LakeOnly)
+		r.checkWhole(flags)
 	}
 	if len(r.problems) > 0 {
 		return nil, &Error{r.problems}
@@ -123,10 +155,18 @@ func (f Flags) overrides() []override {
 	return set
 }
 
-func (r *reader) checkWhole(lakeOnly bool) {
+func (r *reader) checkWhole(flags Flags) {
 	c := r.config
-	if c.Source.URL == "" && !lakeOnly {
+	if c.Source.URL == "" && !flags.LakeOnly {
 		r.fail("source.url", fmt.Errorf("it is not set: pass --source postgres://user:password@host/database, or set it in %s", r.file))
+	}
+	for key, url := range map[string]string{"source.url": c.Source.URL, "lake.catalog": c.Lake.URL} {
+		if url == "" {
+			continue
+		}
+		if err := flags.CheckURL(url); err != nil {
+			r.fail(r.places[key], fmt.Errorf("a setting in the URL is wrong: %s", Redact(err.Error())))
+		}
 	}
 	if !isLocal(c.Lake.Warehouse) && c.Lake.URL == "" {
 		r.fail(r.places["lake.warehouse"], errors.New("an S3 warehouse needs a catalog: set lake.catalog or --catalog to a postgres:// URL"))

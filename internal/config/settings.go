@@ -34,14 +34,29 @@ type setting struct {
 
 var settings = []setting{
 	{key: "name", set: setName},
-	{key: "source.url", set: func(c *Config, v string) (err error) { c.Source.URL, err = databaseURL(v); return err }},
+	{key: "source.url", set: func(c *Config, v string) (err error) {
+		c.Source.URL, err = databaseURL(v, "postgres", "mysql")
+		return err
+	}},
 	{key: "source.tables", list: true, set: func(c *Config, v string) error { return c.Source.Tables.add(v) }},
 	{key: "source.on_lost_position", set: func(c *Config, v string) error {
 		c.Source.ReloadOnLostPosition = v == "reload"
 		return oneOf(v, "stop", "reload")
 	}},
-	{key: "source.start", set: only("initial")},
-	{key: "load.method", set: only("chunks")},
+	{key: "source.on_schema_change", set: func(c *Config, v string) error {
+		c.Source.ParkOnSchemaChange = v == "park"
+		return oneOf(v, "follow", "park")
+	}},
+	{key: "source.start", set: setStart},
+	{key: "source.read_limit.rows_per_second", set: func(c *Config, v string) (err error) {
+		c.Source.RowsPerSecond, err = number(v, 0, math.MaxInt32)
+		return err
+	}},
+	{key: "source.read_limit.bytes_per_second", set: func(c *Config, v string) (err error) { c.Source.BytesPerSecond, err = size(v); return err }},
+	{key: "load.method", set: func(c *Config, v string) error {
+		c.Load.Consistent = v == "consistent"
+		return oneOf(v, "chunks", "consistent")
+	}},
 	{key: "load.workers", set: func(c *Config, v string) error {
 		n, err := number(v, 1, 64)
 		c.Load.Workers = int(n)
@@ -50,7 +65,10 @@ var settings = []setting{
 	{key: "load.chunk_rows", set: func(c *Config, v string) (err error) { c.Load.ChunkRows, err = number(v, 1, math.MaxInt32); return err }},
 	{key: "lake.warehouse", set: setWarehouse},
 	{key: "lake.catalog", set: setCatalog},
-	{key: "lake.deletes", set: only("equality")},
+	{key: "lake.deletes", set: func(c *Config, v string) error {
+		c.PositionDeletes = v == "position"
+		return oneOf(v, "equality", "position")
+	}},
 	property("s3.endpoint", httpURL),
 	property("s3.region", nil),
 	property("client.region", nil),
@@ -70,7 +88,7 @@ var settings = []setting{
 }
 
 // unsupported are keys that must not be taken for a typing mistake, or ignored.
-var unsupported = []string{"source.on_schema_change", "source.read_limit", "maintenance", "http"}
+var unsupported = []string{"maintenance", "http"}
 
 func findSetting(key string) *setting {
 	if i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }); i >= 0 {
@@ -79,7 +97,10 @@ func findSetting(key string) *setting {
 	return nil
 }
 
-var validName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
+var (
+	validName  = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
+	datePrefix = regexp.MustCompile(`^(\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4})([ T]|$)`)
+)
 
 func setName(c *Config, v string) error {
 	if !validName.MatchString(v) {
@@ -114,15 +135,15 @@ func setWarehouse(c *Config, v string) error {
 
 func setCatalog(c *Config, v string) (err error) {
 	if v != "" {
-		c.Lake.URL, err = databaseURL(v)
+		c.Lake.URL, err = databaseURL(v, "postgres")
 	}
 	return err
 }
 
 func setMemory(c *Config, v string) error {
-	bytes, err := humanize.ParseBytes(v)
-	if err != nil || bytes > math.MaxInt64 {
-		return fmt.Errorf("%q is not a size: write one like 512MiB or 2GiB", v)
+	bytes, err := size(v)
+	if err != nil {
+		return err
 	}
 	if bytes < leastMemory {
 		return fmt.Errorf("%q is %d bytes, which is too little: write 64MiB or more", v, bytes)
@@ -141,13 +162,37 @@ func property(name string, check func(string) error) setting {
 	}}
 }
 
-func only(value string) func(*Config, string) error {
-	return func(_ *Config, v string) error {
-		if v != value {
-			return fmt.Errorf("%q is not supported: write %s, or remove the key", v, value)
-		}
-		return nil
+func setStart(c *Config, v string) error {
+	modes := map[string]StartMode{"initial": Initial, "snapshot": Snapshot, "earliest": Earliest, "latest": Latest}
+	mode, named := modes[v]
+	at, timeErr := time.Parse(time.RFC3339Nano, strings.Replace(v, " ", "T", 1))
+	millis, numberErr := strconv.ParseInt(v, 10, 64)
+	switch {
+	case named:
+		c.Source.Start = Start{Mode: mode}
+	case timeErr == nil:
+		c.Source.Start = Start{Mode: AtTime, Time: at}
+	case numberErr == nil && len(v) == 13:
+		c.Source.Start = Start{Mode: AtTime, Time: time.UnixMilli(millis)}
+	case numberErr == nil:
+		return fmt.Errorf("%s is not epoch milliseconds, which have 13 digits", v)
+	case datePrefix.MatchString(v):
+		return fmt.Errorf("%q is not a time with a zone: write one like 2026-01-31T08:00:00Z", v)
+	case !strings.ContainsAny(v, "0123456789"):
+		return fmt.Errorf("%q is not a start: write initial, snapshot, earliest, latest, a time or a position", v)
+	default:
+		c.Source.Start = Start{Mode: AtPosition, Position: v}
 	}
+	return nil
+}
+
+func size(v string) (int64, error) {
+	// A comma is a decimal point to some, and the library would drop it.
+	bytes, err := humanize.ParseBytes(v)
+	if err != nil || bytes > math.MaxInt64 || strings.Contains(v, ",") {
+		return 0, fmt.Errorf("%q is not a size: write one like 512MiB or 1.5GiB", v)
+	}
+	return int64(bytes), nil
 }
 
 func oneOf(v string, choices ...string) error {

@@ -6,32 +6,24 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // databaseURL checks a URL as people paste it and returns its plain form. No
-// error repeats any of it but the scheme: a broken URL has its password anywhere.
-func databaseURL(text string) (string, error) {
+// error repeats any of it: a broken URL has its password anywhere.
+func databaseURL(text string, schemes ...string) (string, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(text), "jdbc:"), "://")
-	switch scheme = strings.ToLower(scheme); scheme {
-	case "postgres", "postgresql":
-	case "mysql", "mariadb", "sqlserver", "oracle", "http", "https", "glue":
-		return "", fmt.Errorf("%s:// is not supported: use a postgres:// URL", scheme)
-	default:
-		return "", errors.New("it is not a postgres:// URL: write one like postgres://user:password@host:5432/database")
+	scheme = strings.NewReplacer("postgresql", "postgres", "mariadb", "mysql").Replace(strings.ToLower(scheme))
+	if !slices.Contains(schemes, scheme) {
+		return "", fmt.Errorf("it is not a %s:// URL: write one like postgres://user:password@host:5432/database", strings.Join(schemes, ":// or "))
 	}
-	text = "postgres://" + rest
+	text = scheme + "://" + rest
 	u, err := url.Parse(text)
 	if err != nil || strings.Contains(text, "#") || strings.Contains(u.EscapedPath(), "@") || u.User == nil && u.Path == "" && strings.Contains(rest, "@") {
 		return "", errors.New("the URL is malformed: check its port, and write / ? # % and spaces in a password as %2F %3F %23 %25 %20")
-	}
-	if _, err := pgconn.ParseConfig(text); err != nil {
-		if cause := errors.Unwrap(err); cause != nil {
-			return "", fmt.Errorf("a setting in the URL is wrong: %s", Redact(cause.Error()))
-		}
-		return "", errors.New("a setting in the URL is wrong")
 	}
 	return text, nil
 }

@@ -17,7 +17,7 @@ type Report struct {
 // Check finds what Run would stop at. It changes nothing at the source and
 // leaves nothing in the lake. If Source is nil, it checks the lake alone.
 func (p *Pipeline) Check(ctx context.Context) Report {
-	r := &run{Pipeline: p}
+	r := newRun(p)
 	defer r.closeCatalog()
 	report := Report{Problems: r.checkLake(ctx)}
 	if p.Source == nil {
@@ -28,7 +28,7 @@ func (p *Pipeline) Check(ctx context.Context) Report {
 		report.Problems = append(report.Problems, capture.Problem{Subject: "check", Found: err.Error()})
 		return report
 	}
-	report.Problems, report.Tables = append(report.Problems, plan.problems...), plan.names()
+	report.Problems, report.Tables = append(report.Problems, plan.problems...), namesOf(plan.active())
 	return report
 }
 

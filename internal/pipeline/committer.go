@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
-	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
 	"lakefeed/lake"
@@ -28,15 +29,30 @@ type committer struct {
 	identity string
 	handover *handover
 	events   <-chan loadEvent
+	// idle are the ledger's rows for the tables that are parked or dropped.
+	idle []checkpoint.Entry
+	// position is where the last round ended, and time the source's clock there.
+	position checkpoint.Position
+	time     time.Time
 	// target is the position that --once must pass, until it has.
 	target checkpoint.Position
+	// outdated is closed when the plan is. replan then stops the reading.
+	outdated <-chan struct{}
+	replan   func()
 }
 
 // loop returns nil when the collector has stopped.
 func (c *committer) loop(ctx context.Context) error {
 	for {
 		c.requestRound()
+		outdated := c.outdated
+		if slices.ContainsFunc(c.mirrors, (*mirror).wouldLoseWork) {
+			outdated = nil
+		}
 		select {
+		case <-outdated:
+			c.outdated = nil
+			c.replan()
 		case e := <-c.events:
 			if err := c.timed(ctx, func(ctx context.Context) error { return c.commitChunks(ctx, e) }); err != nil {
 				return err
@@ -48,7 +64,7 @@ func (c *committer) loop(ctx context.Context) error {
 			if err := c.timed(ctx, func(ctx context.Context) error { return c.commitRound(ctx, r) }); err != nil {
 				return err
 			}
-			if c.once && c.target == nil && !c.anyLoading() {
+			if c.once && c.target == nil && !slices.ContainsFunc(c.mirrors, func(m *mirror) bool { return m.load != nil }) {
 				return errFinished
 			}
 			c.handover.free <- struct{}{}
@@ -64,15 +80,6 @@ func (c *committer) timed(ctx context.Context, step func(context.Context) error)
 		return fmt.Errorf("a commit took longer than commit.timeout, %s: %w", c.Config.Commit.Timeout, err)
 	}
 	return err
-}
-
-func (c *committer) anyLoading() bool {
-	for _, m := range c.mirrors {
-		if m.load != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // requestRound keeps a finished load, or --once, from waiting for the interval.
@@ -94,27 +101,23 @@ func (c *committer) requestRound() {
 }
 
 func (c *committer) commitRound(ctx context.Context, r round) error {
-	now, err := c.stream.Verify(ctx)
-	if err != nil {
+	if err := c.stream.Verify(ctx); err != nil {
 		return err
-	}
-	changes := 0
-	for _, p := range r.parts {
-		changes += p.record.Len()
 	}
 	if err := each(r.parts, func(p part) error { return p.mirror.blame(c.stage(ctx, p)) }); err != nil || r.end == nil {
 		return err
 	}
 
+	c.position, c.time = r.end, r.time
 	var changed []*mirror
-	for i, m := range c.mirrors {
-		if r.end.Covers(m.position) {
-			m.position, m.time = r.end, r.time
+	for _, m := range c.mirrors {
+		if !r.end.Covers(m.position) {
+			continue // the stream has yet to reach the table
 		}
-		if len(m.staged) > 0 || m.truncated || m.definition != now[i].Definition || m.publishable() {
+		m.position, m.time = r.end, r.time
+		if len(m.staged) > 0 || m.truncated || m.evolved || m.publishable() {
 			changed = append(changed, m)
 		}
-		m.definition = now[i].Definition
 	}
 	if err := each(changed, func(m *mirror) error { return c.commitStaged(ctx, m) }); err != nil {
 		return err
@@ -122,48 +125,13 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 	if err := c.commitLedger(ctx); err != nil {
 		return err
 	}
-	if changes > 0 {
-		c.Log.Info("committed", "tables", len(changed), "changes", changes, "offset", r.end.String(), "lag", time.Since(r.time).Round(time.Millisecond))
+	if r.changes > 0 {
+		c.Log.Info("committed", "tables", len(changed), "changes", r.changes, "offset", r.end.String(), "lag", time.Since(r.time).Round(time.Millisecond))
 	}
 	if c.target != nil && r.end.Covers(c.target) {
 		c.target = nil
 	}
 	return nil
-}
-
-// stage reduces a part and writes its files.
-func (c *committer) stage(ctx context.Context, p part) error {
-	m := p.mirror
-	reduced := buffer.Reduce(p.record, m.load != nil)
-	if reduced.Truncated {
-		m.staged, m.truncated = nil, true
-		if m.load != nil {
-			m.load.truncate()
-		}
-	}
-	c.countNulled(m, nulledOf(p.record, m.source.Schema))
-	if len(reduced.Deletes)+len(reduced.Rows)+len(reduced.Gaps) == 0 {
-		return nil
-	}
-
-	memory := c.Config.Memory.Writer(parallelTables)
-	w := m.lake.NewWriter(ctx, memory)
-	defer w.Abort()
-	if err := w.Delete(p.record, reduced.Deletes); err != nil {
-		return err
-	}
-	if err := w.Add(p.record, reduced.Rows); err != nil {
-		return err
-	}
-	if len(reduced.Gaps) > 0 {
-		f := filler{part: p, reduced: reduced, source: c.Source, writer: w, memory: memory / 4}
-		if err := f.fill(ctx); err != nil {
-			return err
-		}
-	}
-	set, err := w.Close()
-	m.staged = append(m.staged, set)
-	return err
 }
 
 func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
@@ -172,10 +140,13 @@ func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
 		m.load = nil
 		m.loading.Store(false)
 	}
-	if err := c.commit(ctx, m, lake.Commit{Sets: m.staged, Truncate: m.truncated}); err != nil {
+	m.stored = m.table
+	step := lake.Commit{Sets: m.staged, Truncate: m.truncated,
+		ResolveDeletes: c.Config.PositionDeletes, Memory: c.Config.Memory.Writer(parallelTables)}
+	if err := c.commit(ctx, m, step); err != nil {
 		return err
 	}
-	m.staged, m.truncated = nil, false
+	m.staged, m.truncated, m.evolved = nil, false, false
 	if finished != m.load {
 		c.Log.Info("published", "table", m.name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
 	}
@@ -183,37 +154,15 @@ func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
 }
 
 func (c *committer) commitLedger(ctx context.Context) error {
-	ledger := checkpoint.Ledger{Pipeline: c.Config.Name, Source: c.identity}
-	positions := make([]checkpoint.Position, len(c.mirrors))
-	for i, m := range c.mirrors {
-		ledger.Entries, positions[i] = append(ledger.Entries, m.entry()), m.position
-		if i == 0 || m.time.Before(ledger.SourceTime) {
-			ledger.SourceTime = m.time
-		}
+	ledger := checkpoint.Ledger{Pipeline: c.Config.Name, Source: c.identity, Offset: c.position.String(), SourceTime: c.time,
+		Entries: slices.Clone(c.idle)}
+	for _, m := range c.mirrors {
+		ledger.Entries = append(ledger.Entries, m.entry())
 	}
-	safe := checkpoint.Earliest(positions)
-	ledger.Offset = safe.String()
+	slices.SortFunc(ledger.Entries, func(a, b checkpoint.Entry) int { return strings.Compare(a.Table, b.Table) })
 	if err := c.ledger.Commit(ctx, ledger); err != nil {
 		return err
 	}
-	c.stream.Acknowledge(safe)
+	c.stream.Acknowledge(c.position)
 	return nil
-}
-
-func nulledOf(r *buffer.Record, s *buffer.Schema) []int64 {
-	counts := make([]int64, len(s.Columns))
-	for i := range counts {
-		counts[i] = r.Nulled(i)
-	}
-	return counts
-}
-
-func (c *committer) countNulled(m *mirror, counts []int64) {
-	for column, n := range counts {
-		if m.nulled += n; n > 0 && !m.warned[column] {
-			m.warned[column] = true
-			c.Log.Warn("values that Iceberg cannot hold, such as infinite dates or NaN, are stored as null",
-				"table", m.name.String(), "column", m.source.Schema.Columns[column].Name)
-		}
-	}
 }

@@ -12,9 +12,10 @@ import (
 
 // filler writes the rows whose events omitted values. It takes those from the
 // round, else from the table's files under the row's old key, and while the
-// table is loading, from the source under its new key.
+// table is loading or inexact, from the source under its new key.
 type filler struct {
-	part
+	segment
+	mirror  *mirror
 	reduced *buffer.Reduction
 	source  capture.Source
 	writer  *lake.Writer
@@ -27,9 +28,9 @@ type filler struct {
 func (f *filler) fill(ctx context.Context) error {
 	m, gaps := f.mirror, f.reduced.Gaps
 	var flush func() error
-	f.out, flush = batched(m.source.Schema, f.memory, f.writer.AddAll)
+	f.out, flush = batched(m.table.Schema, f.memory, f.writer.AddAll)
 	inLake, atSource := buffer.NewKeySet(f.record), buffer.NewKeySet(f.record)
-	lost := &capture.StaleError{Table: m.source.Name, Reason: "the lake lacks a row that the log updates"}
+	lost := &reloadError{Table: m.table.Name, Reason: "the lake lacks a row that the log updates"}
 	var key []byte
 	for i, gap := range gaps {
 		if gap.Origin < 0 {
@@ -51,7 +52,7 @@ func (f *filler) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if inLake.Len() > 0 && m.load == nil {
+	if inLake.Len() > 0 && m.complete() {
 		return lost
 	}
 	for _, i := range inLake.Owners() {
@@ -77,20 +78,22 @@ func (f *filler) fromSource(ctx context.Context, wanted *buffer.KeySet) error {
 	for _, row := range rows {
 		keys[string(record.AppendKey(nil, int(row)))] = true
 	}
-	found, flush := batched(m.source.Schema, f.memory, f.taker(wanted))
-	if err := f.source.ReadKeys(ctx, m.source, record, rows, found); err != nil {
+	found, flush := batched(m.table.Schema, f.memory, f.taker(wanted))
+	if err := f.source.ReadKeys(ctx, m.table, record, rows, found); err != nil {
 		return err
 	}
 	if err := flush(); err != nil {
 		return err
 	}
-	head, err := f.source.Head(ctx)
-	if err != nil {
-		return err
+	if m.load != nil {
+		head, err := f.source.Head(ctx)
+		if err != nil {
+			return err
+		}
+		m.load.readEarly(keys, head, m.position)
 	}
-	m.load.readEarly(keys, head, m.position)
-	// A row that the source lacks was deleted or moved before head. The stream
-	// will say so before the load is published, so any values will do.
+	// A row that the source lacks was deleted or moved since. The stream will
+	// say so before a load is published, so any values will do.
 	for _, i := range wanted.Owners() {
 		if err := f.complete(f.reduced.Gaps[i], nil, 0); err != nil {
 			return err

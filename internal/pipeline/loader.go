@@ -37,6 +37,7 @@ type loadEvent struct {
 type loader struct {
 	ctx    context.Context
 	source capture.Reader
+	limit  *readLimit
 	tables []loadingTable
 	events chan loadEvent
 
@@ -47,6 +48,8 @@ type loader struct {
 type loadingTable struct {
 	ctx    context.Context
 	mirror *mirror
+	source *capture.Table
+	chunks capture.Chunks
 	// from is the load's progress when the session began.
 	from checkpoint.Load
 }
@@ -56,13 +59,16 @@ type chunkJob struct {
 	chunk string
 }
 
-func newLoader(ctx context.Context, r *run, mirrors []*mirror) *loader {
+func newLoader(ctx context.Context, r *run, mirrors []*mirror, view capture.View) *loader {
 	workers := r.Config.Load.Workers
-	l := &loader{ctx: ctx, source: r.Source, events: make(chan loadEvent, 4*workers),
+	l := &loader{ctx: ctx, source: r.Source, limit: r.limit, events: make(chan loadEvent, 4*workers),
 		workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
 	for _, m := range mirrors {
 		if m.load != nil {
-			t := loadingTable{mirror: m, from: m.load.progress}
+			t := loadingTable{mirror: m, source: m.table, chunks: r.Source, from: m.load.progress}
+			if t.from.View {
+				t.chunks = view
+			}
 			t.ctx, m.load.cancel = context.WithCancel(ctx)
 			l.tables = append(l.tables, t)
 		}
@@ -85,8 +91,9 @@ func (l *loader) run() {
 	settled := false
 	for _, t := range l.tables {
 		var err error
-		// A load that has planned a chunk has waited for its low watermark.
-		if !settled && !t.from.Planned && t.from.Cursor == "" {
+		// A load that has planned a chunk has waited for its low watermark, and
+		// a view has an exact one.
+		if !settled && !t.from.View && !t.from.Planned && t.from.Cursor == "" {
 			err = l.source.Settle(t.ctx)
 			settled = err == nil
 		}
@@ -120,7 +127,7 @@ func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
 		jobs <- chunkJob{t, chunk}
 	}
 	for cursor := t.from.Cursor; !t.from.Planned; {
-		chunk, next, err := l.source.NextChunk(t.ctx, t.mirror.source, cursor, l.chunkRows)
+		chunk, next, err := t.chunks.NextChunk(t.ctx, t.source, cursor, l.chunkRows)
 		if err != nil || chunk == "" {
 			return err
 		}
@@ -132,7 +139,7 @@ func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
 }
 
 func (l *loader) read(job chunkJob) (loadEvent, error) {
-	ctx, table := job.table.ctx, job.table.mirror.source
+	ctx, table := job.table.ctx, job.table.source
 	e := loadEvent{kind: chunkRead, chunk: job.chunk, nulled: make([]int64, len(table.Schema.Columns))}
 	w := job.table.mirror.lake.NewWriter(ctx, l.memory/2)
 	defer w.Abort()
@@ -142,7 +149,7 @@ func (l *loader) read(job chunkJob) (loadEvent, error) {
 		}
 		return w.AddAll(r)
 	})
-	err := l.source.ReadChunk(ctx, table, job.chunk, rows)
+	err := job.table.chunks.ReadChunk(ctx, table, job.chunk, l.limit.rows(ctx, rows))
 	if err == nil {
 		err = flush()
 	}

@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,14 +8,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 	"lakefeed/lake"
 )
 
-// Problems is everything that stands in the way of a run.
+// Problems is what stands in the way of a run, or of some of its tables.
 type Problems []capture.Problem
 
 func (p Problems) Error() string {
@@ -28,44 +25,106 @@ func (p Problems) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Blocking returns the problems that are more than warnings.
-func (p Problems) Blocking() Problems {
+// Serious returns the problems that are more than warnings.
+func (p Problems) Serious() Problems {
 	return slices.DeleteFunc(slices.Clone(p), func(problem capture.Problem) bool { return problem.Warning })
 }
 
+// stopsAll reports whether any problem is more than one table's.
+func (p Problems) stopsAll() bool {
+	return slices.ContainsFunc(p.Serious(), func(problem capture.Problem) bool { return problem.Table == capture.Name{} })
+}
+
+// refusal is problems that trying again will not mend.
+type refusal struct{ Problems }
+
 // plan is how each table will start. Making one changes nothing.
 type plan struct {
-	tables   []*plannedTable
+	// tables are all that are selected, parked or not.
+	tables []*plannedTable
+	// dropped are the ledger's rows for tables that the source no longer has.
+	dropped  []checkpoint.Entry
 	ledger   *lake.Ledger // nil if there is no catalog yet
-	identity string
+	requests []lake.Request
 	log      checkpoint.Log
 	problems Problems
+	// refused says that the lake cannot go on from this source's log.
+	refused bool
 }
 
 type plannedTable struct {
-	source *capture.Table
-	name   catalog.Name
-	lake   *lake.Table // nil if it does not exist yet
-	start  checkpoint.Start
+	// source is the table as it is now, and held as it is at start.After.
+	source, held *capture.Table
+	name         catalog.Name
+	lake         *lake.Table       // nil if it does not exist yet
+	entry        *checkpoint.Entry // nil if the ledger has none
+	start        checkpoint.Start
+	// cause is set if the table is parked, and problem is the first that it has.
+	cause   checkpoint.Cause
+	problem capture.Problem
 }
 
-func (p *plan) fail(subject, found, fix string) {
-	p.problems = append(p.problems, capture.Problem{Subject: subject, Found: found, Fix: fix})
+func (p *plan) park(t *plannedTable, cause checkpoint.Cause, problem capture.Problem) {
+	p.problems = append(p.problems, problem)
+	if t.cause == "" {
+		t.cause, t.problem = cause, problem
+	}
 }
 
-func (p *plan) names() []capture.Name {
-	names := make([]capture.Name, len(p.tables))
-	for i, t := range p.tables {
+// active returns the tables that are not parked.
+func (p *plan) active() []*plannedTable {
+	return slices.DeleteFunc(slices.Clone(p.tables), func(t *plannedTable) bool { return t.cause != "" })
+}
+
+func namesOf(tables []*plannedTable) []capture.Name {
+	names := make([]capture.Name, len(tables))
+	for i, t := range tables {
 		names[i] = t.source.Name
 	}
 	return names
 }
 
-func (p *plan) storedLedger() *checkpoint.Ledger {
+// stored returns the ledger's content, or nil.
+func (p *plan) stored() *checkpoint.Ledger {
 	if p.ledger == nil {
 		return nil
 	}
 	return p.ledger.Stored
+}
+
+func (p *plan) requested(t *plannedTable) bool {
+	return slices.ContainsFunc(p.requests, func(r lake.Request) bool { return r.Table == t.name.String() })
+}
+
+// err returns why the plan cannot be carried out, or nil. A first run that would
+// only park tables is refused too.
+func (p *plan) err() error {
+	switch {
+	case p.refused:
+		return refusal{p.problems.Serious()}
+	case p.problems.stopsAll(), p.stored() == nil && len(p.active()) == 0:
+		return p.problems.Serious()
+	}
+	return nil
+}
+
+// idle returns the ledger's rows for the tables that are parked or dropped.
+func (p *plan) idle() []checkpoint.Entry {
+	entries := slices.Clone(p.dropped)
+	for _, t := range p.tables {
+		if t.cause == "" {
+			continue
+		}
+		e := checkpoint.Entry{Table: t.name.String(), SourceTable: t.source.Name.String(), Phase: checkpoint.Parked,
+			Cause: t.cause, Problem: t.problem.Found, Fix: t.problem.Fix}
+		if t.lake != nil {
+			if c := t.lake.History().Copy; c != nil && c.Table == e.SourceTable {
+				e.Offset, e.CommitID, e.SourceTime, e.SnapshotID = c.Offset, c.CommitID, c.SourceTime, t.lake.Stats().SnapshotID
+			}
+		}
+		entries = append(entries, e)
+	}
+	return entries
 }
 
 // LakeName spells a source table's name as Trino and Glue need it.
@@ -79,147 +138,8 @@ func LakeName(name capture.Name) catalog.Name {
 	return catalog.Name{Namespace: strings.Map(plain, name.Schema), Table: strings.Map(plain, name.Table)}
 }
 
-// survey looks at both ends. The error is for a look that failed.
-func (r *run) survey(ctx context.Context) (*plan, error) {
-	p := new(plan)
-	var err error
-	if r.catalog != nil {
-		if p.ledger, err = lake.OpenLedger(ctx, r.catalog, r.Config.Name); err != nil {
-			return nil, err
-		}
-	}
-	names, err := r.selectTables(ctx, p)
-	if err != nil {
-		return nil, err
-	}
-	found, err := r.Source.Check(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	p.problems = append(p.problems, found...)
-	tables, err := r.Source.Describe(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	r.nameTables(p, tables)
-	if err := r.openTables(ctx, p); err != nil {
-		return nil, err
-	}
-	if len(Problems(found).Blocking()) > 0 {
-		return p, nil
-	}
-	return p, r.decide(ctx, p)
-}
-
-func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error) {
-	all, err := r.Source.Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	names, unmatched := r.Config.Source.Tables.Select(all)
-	stored := p.storedLedger()
-	for _, pattern := range unmatched {
-		// Once the pipeline has run, a dropped table must not stop the others.
-		p.problems = append(p.problems, capture.Problem{Subject: "source.tables", Warning: stored != nil,
-			Found: fmt.Sprintf("%q matches no table", pattern),
-			Fix:   "write schema.table in the source's own case, with * as a wildcard; a partition goes by its root's name"})
-	}
-	if len(names) == 0 {
-		p.fail("source", "no table is selected", "check the database in source.url, and source.tables")
-	}
-	if stored != nil {
-		selected := map[string]bool{}
-		for _, name := range names {
-			selected[name.String()] = true
-		}
-		for _, e := range stored.Entries {
-			if !selected[e.SourceTable] {
-				p.problems = append(p.problems, capture.Problem{Subject: "table " + e.SourceTable, Warning: true,
-					Found: "it was dropped, renamed or left out, so lake table " + e.Table + " stays as it is"})
-			}
-		}
-	}
-	return names, nil
-}
-
 func leaveOut(name capture.Name) string {
 	return fmt.Sprintf("leave it out with %q in source.tables", "!"+name.String())
-}
-
-func (r *run) nameTables(p *plan, tables []*capture.Table) {
-	taken := map[catalog.Name]string{lake.LedgerName(r.Config.Name): "the ledger"}
-	for _, t := range tables {
-		subject, name := "table "+t.Name.String(), LakeName(t.Name)
-		if other, clash := taken[name]; clash {
-			p.fail(subject, fmt.Sprintf("it and %s would both be lake table %s", other, name), "rename one, or "+leaveOut(t.Name))
-			continue
-		}
-		taken[name] = t.Name.String()
-		for _, i := range t.Schema.Key {
-			// Iceberg allows no float or list in a key, and Trino ignores equality
-			// deletes on binary.
-			if c := t.Schema.Columns[i]; c.Type.List || slices.Contains([]buffer.Kind{buffer.Binary, buffer.Float, buffer.Double}, c.Type.Kind) {
-				p.fail(subject, fmt.Sprintf("key column %q is %s, by which readers cannot be trusted to delete", c.Name, c.Type), leaveOut(t.Name))
-			}
-		}
-		p.tables = append(p.tables, &plannedTable{source: t, name: name})
-	}
-}
-
-func (r *run) openTables(ctx context.Context, p *plan) error {
-	if r.catalog == nil {
-		return nil
-	}
-	return each(p.tables, func(t *plannedTable) error {
-		opened, err := lake.Open(ctx, r.catalog, t.name)
-		if err == nil {
-			t.lake = opened
-		} else if !errors.Is(err, catalog.ErrNotFound) {
-			return err
-		}
-		return nil
-	})
-}
-
-// decide sets each table's start from the source's log as it is now.
-func (r *run) decide(ctx context.Context, p *plan) (err error) {
-	if p.log, err = r.Source.Log(ctx); err != nil {
-		return err
-	}
-	p.identity = p.log.Source()
-	for _, t := range p.tables {
-		if t.lake == nil {
-			continue
-		}
-		subject := "table " + t.source.Name.String()
-		t.start, err = checkpoint.Resume(checkpoint.Table{Pipeline: r.Config.Name, SourceTable: t.source.Name.String(),
-			History: t.lake.History(), Entry: p.storedLedger().Entry(t.name.String())}, p.log)
-		lost := errors.Is(err, checkpoint.ErrLostPosition)
-		switch {
-		case lost && r.Config.Source.ReloadOnLostPosition:
-			t.start = checkpoint.Start{Reason: err.Error()}
-		case lost:
-			p.fail(subject, err.Error(), "set source.on_lost_position: reload to load it afresh")
-			continue
-		case err != nil:
-			p.fail(subject, err.Error(), "")
-			continue
-		}
-		if err := t.lake.Bind(t.source.Schema); err != nil {
-			p.fail(subject, "its schema has changed, which lakefeed does not follow: "+err.Error(),
-				fmt.Sprintf("undo the change, drop lake table %s to load it afresh, or %s", t.name, leaveOut(t.source.Name)))
-		}
-		if t.start.Resume != nil {
-			reason := r.stale[t.source.Name]
-			if reason == "" {
-				reason = r.Source.Drift(t.lake.Definition(t.start.Resume), t.source.Definition)
-			}
-			if reason != "" {
-				t.start = checkpoint.Start{Reason: reason}
-			}
-		}
-	}
-	return nil
 }
 
 // each calls do for a few items at a time. It lets every call end by itself: a

@@ -3,11 +3,13 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/config"
 	"lakefeed/lake"
 )
 
@@ -16,121 +18,215 @@ import (
 const stopGrace = 25 * time.Second
 
 func (r *run) session(ctx context.Context) error {
-	p, err := r.prepare(ctx)
+	p, unloaded, err := r.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	// head is the low watermark of the loads that start now. The definitions
-	// were read before it, so any DDL after it shows as drift.
-	head, err := r.Source.Head(ctx)
+	c := &committer{run: r, ledger: p.ledger, identity: p.log.Source(), idle: p.idle(), handover: newHandover(), time: time.Now()}
+	view, err := c.place(ctx, p, unloaded)
+	closeView := sync.OnceFunc(func() {
+		if view != nil {
+			view.Close()
+		}
+	})
+	defer closeView()
 	if err != nil {
 		return err
 	}
-	mirrors := make([]*mirror, len(p.tables))
-	tables := make([]*capture.Table, len(p.tables))
-	positions := make([]checkpoint.Position, len(p.tables))
-	for i, t := range p.tables {
-		mirrors[i] = newMirror(t, head)
-		tables[i], positions[i] = t.source, mirrors[i].after
+	subscriptions := make([]capture.Subscription, len(c.mirrors))
+	for i, m := range c.mirrors {
+		subscriptions[i] = capture.Subscription{Table: m.table, After: m.after}
 	}
-	from := checkpoint.Earliest(positions)
-	stream, err := r.Source.Follow(ctx, from, tables)
-	if err != nil {
+	if c.stream, err = r.Source.Follow(ctx, c.position, subscriptions); err != nil {
 		return err
 	}
-	defer stream.Close()
+	defer c.stream.Close()
+	if r.once {
+		// After Follow, so that the target covers the DDL that the stream found there.
+		if c.target, err = r.Source.Head(ctx); err != nil {
+			return err
+		}
+	}
 
 	// A request to stop lets the commits in flight finish.
 	committing, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })()
+	if err := c.begin(ctx, committing, p); err != nil {
+		return err
+	}
+	r.followed, r.outage = true, time.Time{}
+	r.Log.Info("following the source", "tables", len(c.mirrors), "offset", c.position.String())
 
-	c := &committer{run: r, stream: stream, mirrors: mirrors, ledger: p.ledger, identity: p.identity, handover: newHandover()}
-	if r.once {
-		c.target = head
+	err = c.serve(ctx, committing, p, view, closeView)
+	if parked := p.problems.Serious(); err == nil && len(parked) > 0 {
+		return refusal{parked}
 	}
-	if err := each(mirrors, func(m *mirror) error { return errors.Join(ctx.Err(), c.start(committing, m, p)) }); err != nil {
-		return err
-	}
-	clear(r.stale)
-	if err := c.commitLedger(committing); err != nil {
-		return err
-	}
-	r.Log.Info("following the source", "tables", len(mirrors), "offset", from.String())
-	return c.serve(ctx, committing, from)
+	return err
 }
 
 // prepare plans, sets the source up and plans again. Nothing is touched unless
-// the first plan has no problem.
-func (r *run) prepare(ctx context.Context) (*plan, error) {
+// the first plan can be carried out. unloaded is set if new tables are to start
+// there without a load.
+func (r *run) prepare(ctx context.Context) (p *plan, unloaded checkpoint.Position, err error) {
 	if err := r.Source.Claim(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if problems := r.checkLake(ctx); len(problems) > 0 {
-		return nil, errors.Join(ctx.Err(), problems)
+		return nil, nil, errors.Join(ctx.Err(), problems)
 	}
-	p, err := r.survey(ctx)
+	if p, err = r.survey(ctx); err == nil {
+		err = p.err()
+	}
+	if err == nil && r.skipsLoads(p) && isPast(r.Config.Source.Start) {
+		unloaded, err = r.findStart(ctx, p.log)
+	}
+	if err == nil {
+		err = r.setUp(ctx, p)
+	}
+	if err == nil && r.skipsLoads(p) && unloaded == nil {
+		unloaded, err = r.findStart(ctx, p.log)
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if blocking := p.problems.Blocking(); len(blocking) > 0 {
-		return nil, blocking
-	}
-	if !r.warned {
-		for _, warning := range p.problems {
-			r.Log.Warn(warning.Subject + ": " + warning.Found)
+	for _, problem := range p.problems {
+		switch {
+		case r.logged[problem]:
+		case problem.Warning:
+			r.Log.Warn(problem.Subject + ": " + problem.Found)
+		default:
+			r.Log.Error("parked", "table", problem.Table.String(), "problem", problem.Found, "fix", problem.Fix)
 		}
-		r.warned = true
+		r.logged[problem] = true
 	}
+	return p, unloaded, nil
+}
 
+func (r *run) setUp(ctx context.Context, p *plan) (err error) {
 	if p.ledger == nil {
 		if err := r.openCatalog(ctx, true); err != nil {
-			return nil, err
+			return err
 		}
 		if p.ledger, err = lake.OpenLedger(ctx, r.catalog, r.Config.Name); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	names := p.names()
-	if err := r.Source.Prepare(ctx, names); err != nil {
-		return nil, err
+	active := p.active()
+	if err := r.Source.Prepare(ctx, namesOf(active)); err != nil {
+		return err
 	}
-	tables, err := r.Source.Describe(ctx, names)
+	tables, err := r.Source.Describe(ctx, namesOf(active))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for i, t := range p.tables {
+	for i, t := range active {
 		// Setting up can wait a long time, and what was checked must still hold.
-		if i >= len(tables) || tables[i].Name != t.source.Name || !tables[i].Schema.Equal(t.source.Schema) {
-			return nil, &capture.StaleError{Table: t.source.Name, Reason: "it changed while the source was being set up"}
+		if len(tables) != len(active) || !tables[i].Schema.Equal(t.source.Schema) {
+			return errReplan
 		}
 		t.source = tables[i]
 	}
 	if err := r.decide(ctx, p); err != nil {
-		return nil, err
+		return err
 	}
-	if blocking := p.problems.Blocking(); len(blocking) > 0 {
-		return nil, blocking
-	}
-	return p, nil
+	return p.err()
 }
 
-// serve runs the collector and the loader beside the committer, and waits for
-// all three. When stop ends, the committer gets a last round.
-func (c *committer) serve(stop, committing context.Context, from checkpoint.Position) error {
+// place gives each table the position at which its stream begins, and the
+// committer the earliest of them. It returns the view that loads read, if any.
+func (c *committer) place(ctx context.Context, p *plan, unloaded checkpoint.Position) (view capture.View, err error) {
+	var fresh []*mirror
+	var tables []*capture.Table
+	var names []capture.Name
+	for _, t := range p.active() {
+		m := newMirror(t, unloaded)
+		if c.mirrors = append(c.mirrors, m); m.after == nil {
+			fresh = append(fresh, m)
+		}
+		if t.start.Resume == nil {
+			tables, names = append(tables, t.source), append(names, t.source.Name)
+		}
+	}
+	if len(fresh) > 0 && (c.Config.Load.Consistent || c.Config.Source.Start.Mode == config.Snapshot) {
+		if view, err = c.Source.View(ctx, tables, c.Config.Load.Workers+1, true); err != nil {
+			return nil, err
+		}
+		c.position = view.Position()
+	} else if c.position, err = c.Source.Head(ctx); err != nil {
+		return nil, err
+	}
+	// A definition that is the same before and after a position holds at it.
+	again, err := c.Source.Describe(ctx, names)
+	if err != nil {
+		return view, err
+	}
+	if !slices.EqualFunc(tables, again, func(a, b *capture.Table) bool { return a.Definition == b.Definition }) {
+		return view, errReplan
+	}
+
+	for _, m := range fresh {
+		m.after = c.position
+		m.setLoad(checkpoint.Load{Estimate: m.table.Rows, View: view != nil}, m.after)
+	}
+	positions := []checkpoint.Position{c.position}
+	for _, m := range c.mirrors {
+		m.position, positions = m.after, append(positions, m.after)
+	}
+	c.position = checkpoint.Earliest(positions)
+	for _, m := range c.mirrors {
+		if !m.after.Covers(c.position) {
+			return view, &reloadError{Table: m.table.Name, Reason: "its offset and the other tables' are not in one order in this server's log"}
+		}
+	}
+	return view, nil
+}
+
+// begin makes the plan durable.
+func (c *committer) begin(stop, ctx context.Context, p *plan) error {
+	err := each(c.mirrors, func(m *mirror) error {
+		if stop.Err() != nil {
+			return stop.Err()
+		}
+		return c.start(ctx, m, p.log)
+	})
+	if err == nil {
+		err = c.commitLedger(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	clear(c.stale)
+	for _, m := range c.mirrors {
+		delete(c.badRows, m.table.Name)
+	}
+	return c.ledger.Fulfil(ctx, p.requests)
+}
+
+// serve runs the collector, the loader and the watcher beside the committer,
+// and waits for them all. When reading is stopped, the committer gets a last round.
+func (c *committer) serve(stop, committing context.Context, p *plan, view capture.View, closeView func()) error {
 	reading, stopReading := context.WithCancel(stop)
 	defer stopReading()
-	l := newLoader(reading, c.run, c.mirrors)
-	c.events = l.events
-	gone := make(chan struct{})
-	collector := newCollector(c.mirrors, c.handover, gone, c.Config, from)
+	l := newLoader(reading, c.run, c.mirrors, view)
+	gone, outdated := make(chan struct{}), make(chan struct{})
+	c.events, c.outdated, c.replan = l.events, outdated, stopReading
+	collector := newCollector(reading, c, gone)
 
 	var readErr error
 	var parts sync.WaitGroup
-	parts.Go(l.run)
+	parts.Go(func() {
+		l.run()
+		closeView() // it is a long transaction at the source
+	})
+	parts.Go(func() {
+		if !c.once && c.watch(reading, p) {
+			close(outdated)
+		}
+	})
 	parts.Go(func() {
 		defer close(c.handover.rounds)
-		if readErr = c.stream.Run(reading, collector); stop.Err() != nil && errors.Is(readErr, context.Canceled) {
+		if readErr = c.stream.Run(reading, collector); errors.Is(readErr, context.Canceled) {
 			collector.finish()
 		}
 	})
@@ -141,8 +237,12 @@ func (c *committer) serve(stop, committing context.Context, from checkpoint.Posi
 	switch {
 	case errors.Is(err, errFinished):
 		return nil
+	case err != nil && errors.Is(readErr, capture.ErrDisconnected):
+		return errors.Join(err, readErr)
 	case err != nil:
 		return err
+	case stop.Err() == nil && errors.Is(readErr, context.Canceled):
+		return errReplan
 	}
 	return readErr
 }

@@ -35,7 +35,7 @@ type Table struct {
 	SourceTable string           `json:"source_table"`
 	Phase       checkpoint.Phase `json:"phase"`
 	Offset      string           `json:"offset"`
-	SourceTime  time.Time        `json:"source_time"`
+	SourceTime  time.Time        `json:"source_time,omitzero"`
 	// LagSeconds is how far SourceTime was behind when the ledger was committed.
 	LagSeconds float64 `json:"lag_seconds"`
 	// SnapshotID is text because JSON readers round 64-bit numbers.
@@ -45,7 +45,12 @@ type Table struct {
 	DataFiles    int64 `json:"data_files"`
 	DeleteFiles  int64 `json:"delete_files"`
 	NulledValues int64 `json:"nulled_values"`
-	Load         *Load `json:"load,omitempty"`
+	// Exact says that main equals the source table at its snapshot's offset.
+	Exact bool  `json:"exact"`
+	Load  *Load `json:"load,omitempty"`
+	// Problem and Fix say why a table is parked or dropped.
+	Problem string `json:"problem,omitempty"`
+	Fix     string `json:"fix,omitempty"`
 }
 
 // Load is the progress of a table that is loading.
@@ -79,26 +84,31 @@ func Read(ctx context.Context, c *catalog.Catalog, pipeline string) (*Status, er
 }
 
 func readTable(ctx context.Context, c *catalog.Catalog, e checkpoint.Entry, updated time.Time) (Table, error) {
-	out := Table{Name: e.Table, SourceTable: e.SourceTable, Phase: missing, Offset: e.Offset, SourceTime: e.SourceTime,
-		LagSeconds: max(updated.Sub(e.SourceTime), 0).Round(time.Millisecond).Seconds()}
+	out := Table{Name: e.Table, SourceTable: e.SourceTable, Phase: e.Phase, Offset: e.Offset, SourceTime: e.SourceTime, Problem: e.Problem, Fix: e.Fix}
+	if e.CommitID == "" {
+		return out, nil // parked before its first load
+	}
+	out.LagSeconds = max(updated.Sub(e.SourceTime), 0).Round(time.Millisecond).Seconds()
 	namespace, name, _ := strings.Cut(e.Table, ".")
 	t, err := lake.Open(ctx, c, catalog.Name{Namespace: namespace, Table: name})
-	if errors.Is(err, catalog.ErrNotFound) {
+	if errors.Is(err, catalog.ErrNotFound) || err == nil && t.History().Latest() == nil {
+		out.Phase = missing
 		return out, nil
 	}
 	if err != nil {
 		return out, err
 	}
-	latest := t.History().Latest()
-	if latest == nil {
+	history, stats := t.History(), t.Stats()
+	latest := history.Latest()
+	out.SnapshotID, out.NulledValues = stats.SnapshotID, latest.Nulled
+	out.Exact = history.Copy != nil && history.Copy.Exact && history.Tampered() == ""
+	out.DataRows, out.DeleteRows, out.DataFiles, out.DeleteFiles = stats.DataRows, stats.DeleteRows, stats.DataFiles, stats.DeleteFiles
+	if e.Phase == checkpoint.Parked || e.Phase == checkpoint.Dropped {
 		return out, nil
 	}
 	if latest.CommitID != e.CommitID { // the table is the authority, and is ahead
-		out.Offset, out.SourceTime = latest.Offset, latest.SourceTime
+		out.Phase, out.Offset, out.SourceTime = checkpoint.Streaming, latest.Offset, latest.SourceTime
 	}
-	stats := t.Stats()
-	out.Phase, out.SnapshotID, out.NulledValues = checkpoint.Streaming, stats.SnapshotID, latest.Nulled
-	out.DataRows, out.DeleteRows, out.DataFiles, out.DeleteFiles = stats.DataRows, stats.DeleteRows, stats.DataFiles, stats.DeleteFiles
 	if load := latest.Load; load != nil {
 		out.Phase, out.Load = checkpoint.Loading, &Load{Chunks: load.Chunks, Rows: load.Rows, EstimatedRows: load.Estimate}
 	}

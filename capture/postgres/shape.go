@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"slices"
+
+	"github.com/jackc/pglogrepl"
+)
+
+// A Relation message names a table's columns as they were at one change, without
+// their numbers, so by itself it cannot tell a rename from a drop and an add.
+// That moment lies between a definition that is held and a later one from the
+// catalog. Columns keep their order, are added at the end and never come back,
+// so few shapes are possible between the two. If exactly one fits the message,
+// it is the true one.
+
+// mostShapeSteps bounds the search. Only dozens of dropped columns reach it.
+const mostShapeSteps = 100_000
+
+// candidate is a column number that the table may have had at the change. Both
+// columns are nil for one that was added and dropped between the definitions.
+type candidate struct {
+	number    int16
+	held, now *column
+}
+
+func (c candidate) fits(sent *pglogrepl.RelationMessageColumn) bool {
+	switch {
+	case c.held != nil && c.now != nil && c.held.Version == c.now.Version:
+		return c.now.Name == sent.Name && c.now.Type == sent.DataType && c.now.Modifier == sent.TypeModifier
+	case c.now != nil:
+		return printsAlike(c.now.Type, sent.DataType)
+	case c.held != nil:
+		return printsAlike(c.held.Type, sent.DataType)
+	}
+	return true
+}
+
+type shapeSearch struct {
+	candidates []candidate
+	sent       []*pglogrepl.RelationMessageColumn
+	chosen     []candidate
+	found      [][]candidate
+	steps      int
+}
+
+// try matches the candidates from the i'th on to the columns that remain.
+func (s *shapeSearch) try(i int) {
+	if s.steps++; len(s.found) > 1 || s.steps > mostShapeSteps {
+		return
+	}
+	if len(s.chosen) == len(s.sent) {
+		// The rest must be dropped already, or not added yet.
+		if !slices.ContainsFunc(s.candidates[i:], func(c candidate) bool { return c.held != nil && c.now != nil }) {
+			s.found = append(s.found, slices.Clone(s.chosen))
+		}
+		return
+	}
+	if len(s.candidates)-i < len(s.sent)-len(s.chosen) {
+		return
+	}
+	if c := s.candidates[i]; c.fits(s.sent[len(s.chosen)]) {
+		s.chosen = append(s.chosen, c)
+		s.try(i + 1)
+		s.chosen = s.chosen[:len(s.chosen)-1]
+	}
+	if s.candidates[i].now == nil {
+		s.try(i + 1)
+	}
+}
+
+// shapeAt returns the table's definition at a Relation message, and where each of
+// its columns is in the tuples. It returns nil if that cannot be known. now must
+// not have drifted from held.
+func shapeAt(held, now *definition, sent []*pglogrepl.RelationMessageColumn) (shape *definition, places []int) {
+	s := shapeSearch{sent: sent}
+	for number := int16(1); number <= now.LastNumber; number++ {
+		c := candidate{number, held.column(number), now.column(number)}
+		if c.held != nil || number > held.LastNumber && !slices.Contains(now.Generated, number) {
+			s.candidates = append(s.candidates, c)
+		}
+	}
+	if s.try(0); len(s.found) != 1 || s.steps > mostShapeSteps {
+		return nil, nil
+	}
+
+	between := *now
+	between.Columns, between.LastNumber = nil, held.LastNumber
+	isNow := len(sent) == len(now.Columns)
+	for place, c := range s.found[0] {
+		if c.held == nil && c.now == nil {
+			isNow = false
+			continue // its values are gone from the source, and stay out of the lake
+		}
+		col := c.at(sent[place])
+		isNow = isNow && c.now != nil && col.Name == c.now.Name && col.Type == c.now.Type && col.Modifier == c.now.Modifier
+		between.Columns, places = append(between.Columns, col), append(places, place)
+		between.LastNumber = max(between.LastNumber, c.number)
+	}
+	if isNow {
+		return now, places
+	}
+	return &between, places
+}
+
+// at returns the column as it was sent. Its Version stays the held one, since
+// nothing says that it has reached the later.
+func (c candidate) at(sent *pglogrepl.RelationMessageColumn) column {
+	var col column
+	if c.now == nil || c.held != nil && c.held.Type == sent.DataType && c.held.Modifier == sent.TypeModifier {
+		col = *c.held
+	} else {
+		col = *c.now
+	}
+	col.Name, col.Version = sent.Name, ""
+	if c.held != nil {
+		col.Version = c.held.Version
+	}
+	return col
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"lakefeed/lake"
+)
+
+func (a *app) reloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload TABLE...",
+		Short: "Ask the pipeline to load tables afresh, whether or not it is running",
+		Long: "Ask the pipeline to load tables afresh, whether or not it is running.\n\n" +
+			"The request is left in the lake. Readers see the last snapshot until the new load is published.",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			c, opened, err := a.openLake(ctx)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			ledger, err := lake.OpenLedger(ctx, opened, c.Name)
+			if err != nil {
+				return err
+			}
+			tables := make([]string, len(args))
+			for i, given := range args {
+				name, err := findInLedger(ledger, c.Name, given)
+				if err != nil {
+					return err
+				}
+				tables[i] = name.String()
+			}
+			if err := ledger.RequestReload(ctx, tables); err != nil {
+				return err
+			}
+			for _, table := range tables {
+				fmt.Fprintf(command.OutOrStdout(), "asked for a reload of %s\n", table)
+			}
+			return nil
+		},
+	}
+}

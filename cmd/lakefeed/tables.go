@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"lakefeed/capture"
+	"lakefeed/catalog"
+	"lakefeed/internal/pipeline"
+	"lakefeed/lake"
+)
+
+// parseName takes a lake or source name. A bare one has no namespace.
+func parseName(given string) catalog.Name {
+	schema, table, qualified := strings.Cut(given, ".")
+	if !qualified {
+		schema, table = "", given
+	}
+	return pipeline.LakeName(capture.Name{Schema: schema, Table: table})
+}
+
+// findInLedger returns the pipeline's one table of a name, which may be bare.
+func findInLedger(ledger *lake.Ledger, pipelineName, given string) (catalog.Name, error) {
+	wanted := parseName(given)
+	var all []string
+	var found []catalog.Name
+	if ledger.Stored != nil {
+		for _, e := range ledger.Stored.Entries {
+			all = append(all, e.Table)
+			if name := parseName(e.Table); e.SourceTable == given || name == wanted || wanted.Namespace == "" && name.Table == wanted.Table {
+				found = append(found, name)
+			}
+		}
+	}
+	if found = slices.Compact(found); len(found) != 1 {
+		return catalog.Name{}, fmt.Errorf("%q does not name one table: pipeline %s has [%s]", given, pipelineName, strings.Join(all, ", "))
+	}
+	return found[0], nil
+}

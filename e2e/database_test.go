@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/iceberg-go"
+)
+
+// dialect is what the conformance suite needs of a source.
+type dialect struct {
+	// cases is the folder of its cases in testdata.
+	cases string
+	// create makes an empty database that is dropped after the test.
+	create func(t *testing.T) *database
+	// quote quotes an identifier.
+	quote func(name string) string
+	// canonical returns an SQL expression for a value's text, or for NULL, given
+	// the Iceberg type that it should have. The texts are those of lakeText.
+	canonical func(value string, as iceberg.Type) string
+	// tables is a query for the names of the database's tables.
+	tables string
+	// position is a query for the log's current position, as a user would give
+	// it to source.start. Its first two columns are joined with a colon if it
+	// has several.
+	position string
+	// largeText is a type for values of some 10 kB. omitLarge, given a table and
+	// such a column, makes the server leave unchanged ones out of its log; it may
+	// be "".
+	largeText, omitLarge string
+	// Statements that differ, given a table and a column. widen takes a
+	// varchar(20) to varchar(200); retype changes an integer to a varchar(20).
+	widen, retype string
+	// disconnect is called to end every connection that lakefeed has to the database.
+	disconnect func(t *testing.T, db *database)
+}
+
+// database is one source database, whose tables are in one schema.
+type database struct {
+	*sql.DB
+	t       *testing.T
+	dialect *dialect
+	// url is what lakefeed is given.
+	url string
+	// schema is unique among the tests, and is the namespace in the lake.
+	schema string
+}
+
+func (db *database) exec(statements ...string) {
+	db.t.Helper()
+	for _, s := range statements {
+		if _, err := db.Exec(s); err != nil {
+			db.t.Fatalf("%.200s: %v", s, err)
+		}
+	}
+}
+
+// texts returns a query's rows, with nullText for NULL, and its column names.
+func (db *database) texts(query string) (rows [][]string, columns []string, err error) {
+	result, err := db.Query(query)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", query, err)
+	}
+	defer result.Close()
+	if columns, err = result.Columns(); err != nil {
+		return nil, nil, err
+	}
+	values, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	for result.Next() {
+		if err := result.Scan(targets...); err != nil {
+			return nil, nil, err
+		}
+		row := make([]string, len(values))
+		for i, v := range values {
+			if row[i] = v.String; !v.Valid {
+				row[i] = nullText
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows, columns, result.Err()
+}
+
+// column returns the first column of a query.
+func (db *database) column(query string) []string {
+	db.t.Helper()
+	rows, _, err := db.texts(query)
+	must(db.t, err)
+	var values []string
+	for _, row := range rows {
+		values = append(values, row[0])
+	}
+	return values
+}
+
+func (db *database) value(query string) string {
+	db.t.Helper()
+	values := db.column(query)
+	if len(values) != 1 {
+		db.t.Fatalf("%s: got %d rows, want 1", query, len(values))
+	}
+	return values[0]
+}
+
+// fill inserts the rows that row gives for 1 to n, as the insides of tuples.
+func (db *database) fill(table string, n int, row func(i int) string) {
+	db.t.Helper()
+	var tuples []string
+	for i := 1; i <= n; i++ {
+		if tuples = append(tuples, "("+row(i)+")"); len(tuples) == 1000 || i == n {
+			db.exec("INSERT INTO " + table + " VALUES " + strings.Join(tuples, ", "))
+			tuples = nil
+		}
+	}
+}
+
+// transact runs statements as one transaction.
+func (db *database) transact(statements ...string) error {
+	tx, err := db.Begin()
+	if err != nil {
+		return err
+	}
+	for _, s := range statements {
+		if _, err := tx.Exec(s); err != nil {
+			return errors.Join(fmt.Errorf("%.200s: %w", s, err), tx.Rollback())
+		}
+	}
+	return tx.Commit()
+}
+
+// workload runs transactions on a goroutine of its own, until it is stopped.
+type workload struct {
+	t    *testing.T
+	done atomic.Int64
+	stop func()
+}
+
+// keepWriting starts a workload. next returns each transaction's statements.
+func (db *database) keepWriting(seed uint64, next func(*rand.Rand) []string) *workload {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	w := &workload{t: db.t, stop: func() { cancel(); running.Wait() }}
+	running.Go(func() {
+		random := rand.New(rand.NewPCG(seed, 0))
+		// The pace leaves the two cores that the tests may have to lakefeed.
+		pace := time.NewTicker(3 * time.Millisecond)
+		defer pace.Stop()
+		for ; ctx.Err() == nil; <-pace.C {
+			if err := db.transact(next(random)...); err != nil {
+				db.t.Errorf("the workload failed: %v", err)
+				return
+			}
+			w.done.Add(1)
+		}
+	})
+	db.t.Cleanup(w.stop)
+	return w
+}
+
+// await waits for n more transactions.
+func (w *workload) await(n int64) {
+	w.t.Helper()
+	goal := w.done.Load() + n
+	eventually(w.t, func() error {
+		if w.done.Load() < goal && !w.t.Failed() {
+			return errors.New("the workload is stuck")
+		}
+		return nil
+	})
+}

@@ -1,0 +1,34 @@
+package e2e
+
+import "testing"
+
+// conformance is what every source must do.
+func conformance(t *testing.T, d *dialect) {
+	for _, test := range []struct {
+		name string
+		run  func(*testing.T, *dialect)
+	}{
+		{"Cases", testCases},
+		{"WritesAroundTheLoad", testWritesAroundTheLoad},
+		{"EverySnapshotBalances", testEverySnapshotBalances},
+		{"KillInTheLoad", testKillInTheLoad},
+		{"KillInTheStream", testKillInTheStream},
+		{"TableAddedAtRestart", testTableAddedAtRestart},
+		{"TransactionLargerThanMemory", testTransactionLargerThanMemory},
+		{"LostConnection", testLostConnection},
+		{"StartSnapshot", testStartSnapshot},
+		{"StartWithoutALoad", testStartWithoutALoad},
+		{"ConsistentLoad", testConsistentLoad},
+		{"ChangesInPlace", testChangesInPlace},
+		{"ReloadUnderWrites", testReloadUnderWrites},
+		{"DDLInTheLoad", testDDLInTheLoad},
+		{"TablesComeAndGo", testTablesComeAndGo},
+		{"ParkOnSchemaChange", testParkOnSchemaChange},
+		{"RandomDDL", testRandomDDL},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			test.run(t, d)
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package pipeline
+
+import (
+	"context"
+
+	"golang.org/x/time/rate"
+
+	"lakefeed/capture"
+	"lakefeed/internal/config"
+)
+
+// readLimit paces all reading of the source together. A nil limit allows all.
+type readLimit struct{ rowRate, byteRate *rate.Limiter }
+
+func newReadLimit(c config.Source) *readLimit {
+	if c.RowsPerSecond == 0 && c.BytesPerSecond == 0 {
+		return nil
+	}
+	return &readLimit{limiter(c.RowsPerSecond), limiter(c.BytesPerSecond)}
+}
+
+// limiter allows a burst of a tenth of a second.
+func limiter(perSecond int64) *rate.Limiter {
+	if perSecond == 0 {
+		return nil
+	}
+	return rate.NewLimiter(rate.Limit(perSecond), int(perSecond/10+1))
+}
+
+// take waits until one more row of the given size may be read.
+func (l *readLimit) take(ctx context.Context, bytes int) error {
+	if l == nil {
+		return nil
+	}
+	if err := wait(ctx, l.rowRate, 1); err != nil {
+		return err
+	}
+	return wait(ctx, l.byteRate, bytes)
+}
+
+func wait(ctx context.Context, l *rate.Limiter, n int) error {
+	for ; l != nil && n > 0; n -= l.Burst() {
+		if err := l.WaitN(ctx, min(n, l.Burst())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rows returns out, paced.
+func (l *readLimit) rows(ctx context.Context, out capture.Rows) capture.Rows {
+	if l == nil {
+		return out
+	}
+	size := out.Batch.Size()
+	return capture.Rows{Batch: out.Batch, Added: func() error {
+		if err := l.take(ctx, out.Batch.Size()-size); err != nil {
+			return err
+		}
+		err := out.Added()
+		size = out.Batch.Size()
+		return err
+	}}
+}
