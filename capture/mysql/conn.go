@@ -1,0 +1,326 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakefeed/capture"
+)
+
+// sessionSettings override whatever the server has set. The long timeouts let
+// a reader stand still while the lake is slow.
+const sessionSettings = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
+	sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_auto_is_null = 0,
+	net_write_timeout = 2147483, wait_timeout = 2147483
+	/*!50708 , max_execution_time = 0 */
+	/*!80030 , show_gipk_in_create_table_and_information_schema = ON */
+	/*M!100101 , max_statement_time = 0 */
+	/*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */`
+
+// conn is one connection. go-mysql makes it and frames its packets; rows and
+// events are decoded here, in place.
+type conn struct {
+	client *client.Conn
+	socket net.Conn
+	server
+	packet bytes.Buffer
+}
+
+// server is what does not change while a connection lasts.
+type server struct {
+	identity string
+	mariadb  bool
+	// foldsNames says that table names are compared without their case.
+	foldsNames bool
+}
+
+// serverError is a statement that the server refused.
+type serverError struct {
+	code    uint16
+	message string
+}
+
+func (e *serverError) Error() string { return fmt.Sprintf("error %d: %s", e.code, e.message) }
+
+func hasCode(err error, codes ...uint16) bool {
+	var refused *serverError
+	return errors.As(err, &refused) && slices.Contains(codes, refused.code)
+}
+
+func isDenied(err error) bool {
+	return hasCode(err, wire.ER_DBACCESS_DENIED_ERROR, wire.ER_ACCESS_DENIED_ERROR, wire.ER_TABLEACCESS_DENIED_ERROR,
+		wire.ER_COLUMNACCESS_DENIED_ERROR, wire.ER_SPECIFIC_ACCESS_DENIED_ERROR)
+}
+
+func isMissing(err error) bool { return hasCode(err, wire.ER_NO_SUCH_TABLE, wire.ER_BAD_DB_ERROR) }
+
+// classify turns an error of go-mysql into a refusal or a lost connection.
+func classify(err error) error {
+	const mariadbKilled, mysqlIdleTooLong = 1927, 4031
+	var refused *wire.MyError
+	var untrusted *tls.CertificateVerificationError
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &untrusted):
+		return untrusted
+	case !errors.As(err, &refused):
+		return fmt.Errorf("%w: %w", capture.ErrDisconnected, err)
+	}
+	err = &serverError{refused.Code, strings.Clone(refused.Message)}
+	if hasCode(err, wire.ER_CON_COUNT_ERROR, wire.ER_SERVER_SHUTDOWN, wire.ER_ABORTING_CONNECTION, wire.ER_QUERY_INTERRUPTED,
+		wire.ER_NET_READ_ERROR, wire.ER_NET_READ_INTERRUPTED, wire.ER_NET_ERROR_ON_WRITE, wire.ER_NET_WRITE_INTERRUPTED,
+		mariadbKilled, mysqlIdleTooLong) {
+		return fmt.Errorf("%w: %w", capture.ErrDisconnected, err)
+	}
+	return err
+}
+
+func dial(ctx context.Context, e *endpoint) (*conn, error) {
+	c, err := dialWith(ctx, e, e.tls)
+	if errors.Is(err, errNoTLS) && e.mode == tlsPreferred {
+		c, err = dialWith(ctx, e, nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", e.address, interrupted(ctx, err))
+	}
+	return c, nil
+}
+
+var errNoTLS = errors.New("the server does not offer TLS, which the URL asks for")
+
+func dialWith(ctx context.Context, e *endpoint, config *tls.Config) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.timeout)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", e.address)
+	if err != nil {
+		return nil, classify(err)
+	}
+	c := &conn{socket: socket}
+	stop := context.AfterFunc(ctx, c.abort)
+	greeted := &greeting{Conn: socket}
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", e.address, e.user, e.password, "",
+		func(context.Context, string, string) (net.Conn, error) { return greeted, nil },
+		func(made *client.Conn) error {
+			made.SetTLSConfig(config)
+			made.SetAttributes(map[string]string{"program_name": "lakefeed"})
+			// Without these two, every server frames a result in the same way.
+			made.UnsetCapability(wire.CLIENT_DEPRECATE_EOF | wire.CLIENT_QUERY_ATTRIBUTES)
+			return made.SetCollation("utf8mb4_general_ci")
+		})
+	switch {
+	case err == nil:
+		err = c.setUp()
+	case config != nil && greeted.lacksTLS():
+		err = errNoTLS
+	default:
+		err = classify(err)
+	}
+	if !stop() && err == nil {
+		err = classify(ctx.Err())
+	}
+	if err != nil {
+		c.abort()
+		return nil, err
+	}
+	return c, nil
+}
+
+// greeting keeps the first bytes that a server sends, since go-mysql tells of a
+// server without TLS only in the words of an error.
+type greeting struct {
+	net.Conn
+	start []byte
+}
+
+func (g *greeting) Read(p []byte) (int, error) {
+	n, err := g.Conn.Read(p)
+	g.start = append(g.start, p[:min(n, 256-len(g.start))]...)
+	return n, err
+}
+
+func (g *greeting) lacksTLS() bool {
+	r := cursor{data: g.start}
+	r.take(4)
+	protocol := r.byte()
+	r.terminated() // the version
+	r.take(4 + 8 + 1)
+	return r.uint(2)&uint64(wire.CLIENT_SSL) == 0 && protocol == 10 && !r.short
+}
+
+func (c *conn) setUp() error {
+	if err := c.exec(sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+		return err
+	}
+	flavor, id := "mysql:", "@@server_uuid"
+	if c.mariadb = strings.Contains(c.client.GetServerVersion(), "MariaDB"); c.mariadb {
+		flavor, id = "mariadb:", "@@server_id"
+	}
+	row, err := c.queryRow("SELECT " + id + ", @@lower_case_table_names")
+	if err == nil {
+		c.identity, c.foldsNames = flavor+row[0], row[1] != "0"
+	}
+	return err
+}
+
+// abort may be called from any goroutine, and ends whatever the connection is doing.
+func (c *conn) abort() { c.socket.Close() }
+
+// close says goodbye, so that the server does not log an aborted connection.
+func (c *conn) close() {
+	_ = c.socket.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = c.send(wire.COM_QUIT, nil)
+	c.abort()
+}
+
+func (c *conn) exec(statements ...string) error {
+	for _, sql := range statements {
+		if _, err := c.query(sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// null is how query returns NULL. No name or setting can hold this byte.
+const null = "\xff"
+
+// query returns a small result as text.
+func (c *conn) query(sql string) ([][]string, error) {
+	if err := c.send(wire.COM_QUERY, []byte(sql)); err != nil {
+		return nil, err
+	}
+	var rows [][]string
+	err := c.result(func(packet []byte) error {
+		var row []string
+		for r := (cursor{data: packet}); len(r.data) > 0; {
+			if r.data[0] == 0xfb {
+				r.take(1)
+				row = append(row, null)
+			} else {
+				row = append(row, string(r.counted()))
+			}
+		}
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+func (c *conn) queryRow(sql string) ([]string, error) {
+	rows, err := c.query(sql)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("%s returned no row", sql)
+	}
+	return rows[0], nil
+}
+
+// variables returns the result of a SHOW VARIABLES or SHOW STATUS.
+func (c *conn) variables(sql string) (map[string]string, error) {
+	rows, err := c.query(sql)
+	values := make(map[string]string, len(rows))
+	for _, row := range rows {
+		values[strings.ToLower(row[0])] = row[1]
+	}
+	return values, err
+}
+
+// stream runs a query in the binary protocol, which unlike the text one keeps
+// every bit of a FLOAT. If row fails, the connection is left unusable.
+func (c *conn) stream(sql string, row func(packet []byte) error) error {
+	statement, err := c.client.Prepare(sql)
+	if err != nil {
+		return classify(err)
+	}
+	const noCursor, once = 0, 1
+	if err := c.send(wire.COM_STMT_EXECUTE, append(binary.LittleEndian.AppendUint32(nil, statement.ID), noCursor, once, 0, 0, 0)); err != nil {
+		return err
+	}
+	if err := c.result(row); err != nil {
+		return err
+	}
+	return classify(statement.Close())
+}
+
+func (c *conn) send(command byte, arguments []byte) error {
+	c.client.ResetSequence()
+	return classify(c.client.WritePacket(append([]byte{0, 0, 0, 0, command}, arguments...)))
+}
+
+// result reads the answer to a statement, and passes on its rows.
+func (c *conn) result(row func(packet []byte) error) error {
+	if first, err := c.receive(); err != nil || first[0] == wire.OK_HEADER {
+		return err
+	}
+	for inRows := false; ; {
+		packet, err := c.receive()
+		switch {
+		case err != nil:
+			return err
+		case isEnd(packet) && inRows:
+			return nil
+		case isEnd(packet):
+			inRows = true
+		case inRows:
+			if err := row(packet); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func isEnd(packet []byte) bool { return packet[0] == wire.EOF_HEADER && len(packet) < 9 }
+
+// receive returns a packet that is not empty, and is valid until the next call.
+func (c *conn) receive() ([]byte, error) {
+	if c.packet.Reset(); c.packet.Cap() > retainedBytes {
+		c.packet = bytes.Buffer{}
+	}
+	if err := c.client.ReadPacketTo(&c.packet); err != nil {
+		return nil, classify(err)
+	}
+	packet := c.packet.Bytes()
+	if len(packet) == 0 {
+		return nil, classify(wire.ErrMalformPacket)
+	}
+	if packet[0] == wire.ERR_HEADER {
+		r := cursor{data: packet[1:]}
+		code := uint16(r.uint(2))
+		r.take(len("#HY000"))
+		return nil, classify(&wire.MyError{Code: code, Message: string(r.data)})
+	}
+	return packet, nil
+}
+
+// retainedBytes is the most that a buffer keeps after one large value.
+const retainedBytes = 8 << 20
+
+// interrupted blames the context for an error that came after it ended.
+func interrupted(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
+
+func quoteName(n capture.Name) string { return quote(n.Schema) + "." + quote(n.Table) }
+
+var stringEscaper = strings.NewReplacer(`\`, `\\`, `'`, `''`, "\x00", `\0`)
+
+func quoteString(text string) string { return "'" + stringEscaper.Replace(text) + "'" }

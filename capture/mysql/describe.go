@@ -1,0 +1,186 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"lakefeed/capture"
+)
+
+const tablesPerQuery = 200
+
+// described is a table as the catalog has it now.
+type described struct {
+	definition
+	name      capture.Name
+	engine    string
+	versioned bool
+	rows      int64
+	// collations has each column's, which orders it but does not change its values.
+	collations []string
+	// oldTemporal names the columns in the time formats before MySQL 5.6.
+	oldTemporal []string
+	// primary has the columns that the server takes for the key.
+	primary []string
+}
+
+func (s *source) Describe(ctx context.Context, names []capture.Name) ([]*capture.Table, error) {
+	found, err := s.describe(ctx, names)
+	tables := make([]*capture.Table, len(found))
+	for i, d := range found {
+		tables[i] = d.table(d.name)
+		tables[i].Rows = d.rows
+	}
+	return tables, err
+}
+
+func (s *source) describe(ctx context.Context, names []capture.Name) (found []*described, err error) {
+	err = s.with(ctx, func(c *conn) error {
+		for len(names) > 0 {
+			n := 1
+			for n < min(len(names), tablesPerQuery) && names[n].Schema == names[0].Schema {
+				n++
+			}
+			some, err := c.describe(names[:n])
+			if err != nil {
+				return err
+			}
+			found, names = append(found, some...), names[n:]
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describe the source's tables: %w", err)
+	}
+	return found, nil
+}
+
+// describe takes tables of one database.
+func (c *conn) describe(names []capture.Name) ([]*described, error) {
+	quoted := make([]string, len(names))
+	for i, n := range names {
+		quoted[i] = quoteString(n.Table)
+	}
+	where := " WHERE table_schema = " + quoteString(names[0].Schema) + " AND table_name IN (" + strings.Join(quoted, ", ") + ")"
+	tables, err := c.query("SELECT table_name, table_type, engine, table_collation, table_rows FROM information_schema.tables" + where)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]*described{}
+	for _, row := range tables {
+		if row[1] != "VIEW" {
+			d := &described{definition: definition{Format: definitionFormat, Charset: charsetName(row[3])},
+				name: capture.Name{Schema: names[0].Schema, Table: row[0]}, engine: row[2], versioned: row[1] == "SYSTEM VERSIONED"}
+			d.rows, _ = strconv.ParseInt(row[4], 10, 64) // an estimate, which may be NULL
+			byName[row[0]] = d
+		}
+	}
+	columns, err := c.query(`SELECT table_name, column_name, data_type, column_type, collation_name, is_nullable, column_key, extra, column_default
+		FROM information_schema.columns` + where + " ORDER BY ordinal_position")
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range columns {
+		if d := byName[row[0]]; d != nil {
+			d.addColumn(catalogColumn{row[1], row[2], row[3], row[4], row[5], row[6], strings.ToLower(row[7]), row[8]}, c.mariadb)
+		}
+	}
+	parts, err := c.query("SELECT table_name, index_name, index_type, column_name FROM information_schema.statistics" + where +
+		" AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index")
+	if err != nil {
+		return nil, err
+	}
+	var found []*described
+	for _, name := range names {
+		d := byName[name.Table]
+		if d == nil || len(d.Columns) == 0 {
+			continue
+		}
+		d.addIndexes(parts, c.mariadb)
+		// MariaDB hides foreign keys in information_schema from a user who can only read.
+		switch created, err := c.queryRow("SHOW CREATE TABLE " + quoteName(name)); {
+		case isMissing(err):
+			continue
+		case err == nil:
+			d.Cascades = hasCascade(lex(created[1], 0))
+		case !isDenied(err): // Check tells of missing rights
+			return nil, err
+		}
+		found = append(found, d)
+	}
+	return found, nil
+}
+
+// catalogColumn is a row of information_schema.columns.
+type catalogColumn struct{ name, dataType, declared, collation, nullable, key, extra, value string }
+
+func (d *described) addColumn(from catalogColumn, mariadb bool) {
+	c := column{Name: from.name, Type: strings.ToLower(from.dataType), Nullable: from.nullable == "YES",
+		Counter:   strings.Contains(from.extra, "auto_increment"),
+		Generated: strings.Contains(from.extra, "virtual generated") || strings.Contains(from.extra, "stored generated")}
+	p := &parser{tokens: lex(from.declared, 0)}
+	p.next()
+	p.typeArguments(&c)
+	if c.Unsigned = p.accept("unsigned"); from.collation != null {
+		c.Charset = charsetName(from.collation)
+	}
+	if f := c.sqlType().family; f != textFamily && f != enumFamily && f != setFamily {
+		c.Charset = ""
+	}
+	switch tokens := lex(from.value, 0); {
+	case from.value == null || mariadb && from.value == "NULL":
+	case mariadb && len(tokens) == 1 && tokens[0].kind == stringToken:
+		c.setDefault(tokens[0].text)
+	case mariadb && c.sqlType().family == textFamily, strings.Contains(from.extra, "default_generated"):
+		c.OtherDefault = true
+	default:
+		c.setDefault(from.value)
+	}
+	if strings.Contains(from.declared, "/* mariadb-5.3 */") {
+		d.oldTemporal = append(d.oldTemporal, c.Name)
+	}
+	if from.key == "PRI" {
+		d.primary = append(d.primary, c.Name)
+	}
+	d.Columns, d.collations = append(d.Columns, c), append(d.collations, from.collation)
+}
+
+// addIndexes finds the key among the rows of the unique indexes. Without a
+// primary key, the server takes a unique index with no nullable column for one.
+func (d *described) addIndexes(parts [][]string, mariadb bool) {
+	var names []string
+	columns := map[string][]string{}
+	for _, part := range parts {
+		if table, index, kind := part[0], part[1], part[2]; table == d.name.Table {
+			if columns[index] = append(columns[index], part[3]); len(columns[index]) > 1 {
+				continue
+			}
+			if names = append(names, index); mariadb && kind == "HASH" && d.engine != "MEMORY" {
+				d.Hidden++
+			}
+		}
+	}
+	for _, index := range names {
+		key := columns[index]
+		if len(key) == len(d.primary) && !slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(d.primary, name) }) {
+			for i, name := range key {
+				d.Columns[d.find(name)].Key = i + 1
+			}
+			d.Index = index
+			return
+		}
+	}
+}
+
+// hasCascade reports whether a statement declares a foreign key that changes rows.
+func hasCascade(tokens []token) bool {
+	for p := (&parser{tokens: tokens}); !p.done(); p.next() {
+		if (p.accept("on", "delete") || p.accept("on", "update")) && p.at("cascade", "set") {
+			return true
+		}
+	}
+	return false
+}

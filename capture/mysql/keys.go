@@ -1,0 +1,68 @@
+package mysql
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+const keysPerQuery = 200
+
+func (s *source) ReadKeys(ctx context.Context, t *capture.Table, keys *buffer.Record, rows []int32, out capture.Rows) error {
+	return s.chunker().reading(ctx, t, "", func(c *conn, d *definition, _ keyRange) error {
+		for some := range slices.Chunk(rows, keysPerQuery) {
+			var cases []string
+			for _, row := range some {
+				var equal []string
+				for _, i := range t.Schema.Key {
+					equal = append(equal, quote(d.Columns[i].Name)+" = "+keyLiteral(d.Columns[i], keys.Column(i), int(row)))
+				}
+				cases = append(cases, strings.Join(equal, " AND "))
+			}
+			if err := c.selectRows(t.Name, d, strings.Join(cases, " OR "), out); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// keyLiteral is the inverse of the decoders.
+func keyLiteral(c column, values arrow.Array, row int) string {
+	switch a := values.(type) {
+	case *array.Boolean:
+		return strconv.FormatBool(a.Value(row))
+	case *array.Int32:
+		return time.Unix(int64(a.Value(row))*secondsPerDay, 0).UTC().Format("'2006-01-02'")
+	case *array.Int64:
+		if c.lakeType().Kind == buffer.Long {
+			return strconv.FormatInt(a.Value(row), 10)
+		}
+		return time.UnixMicro(a.Value(row)).UTC().Format("'2006-01-02 15:04:05.000000'")
+	case *array.Float32:
+		return strconv.FormatFloat(float64(a.Value(row)), 'e', -1, 64)
+	case *array.Float64:
+		return strconv.FormatFloat(a.Value(row), 'e', -1, 64)
+	case *array.Decimal128:
+		return a.Value(row).ToString(int32(c.Scale))
+	}
+	switch value := values.(*array.LargeBinary).Value(row); c.sqlType().family {
+	case bitFamily:
+		return strconv.FormatUint(bigEndian(value), 10)
+	case bytesFamily:
+		return "x'" + hex.EncodeToString(value) + "'"
+	case decimalFamily:
+		return string(value)
+	default:
+		return quoteString(string(value))
+	}
+}

@@ -1,0 +1,93 @@
+package mysql
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+// selectRows delivers the rows that meet a condition. Columns are named because
+// * leaves out the invisible ones.
+func (c *conn) selectRows(name capture.Name, def *definition, where string, out capture.Rows) error {
+	// The server converts a query's text itself.
+	d, err := newDecoder(name, def, func(string) (*charset, error) { return unicodeCharsets["utf8mb4"], nil })
+	if err != nil {
+		return err
+	}
+	names := make([]string, len(def.Columns))
+	for i, column := range def.Columns {
+		names[i] = quote(column.Name)
+	}
+	return withoutValues(c.stream("SELECT "+strings.Join(names, ", ")+" FROM "+quoteName(name)+" WHERE "+where, func(packet []byte) error {
+		if err := d.decodeResult(packet, out.Batch); err != nil {
+			return err
+		}
+		return out.Added()
+	}))
+}
+
+// withoutValues drops the words of a refusal that may quote a key or a row.
+func withoutValues(err error) error {
+	refused, ok := errors.AsType[*serverError](err)
+	if ok && !isDenied(err) && !isMissing(err) && !errors.Is(err, capture.ErrDisconnected) && !hasCode(err, wire.ER_LOCK_WAIT_TIMEOUT) {
+		return &serverError{refused.code, fmt.Sprintf("its text is left out since it may hold data, but `perror %d` explains it", refused.code)}
+	}
+	return err
+}
+
+// decodeResult appends one row of the binary protocol.
+func (d *decoder) decodeResult(packet []byte, b *buffer.Batch) (failure error) {
+	const reservedBits = 2
+	r := cursor{data: packet[1:]}
+	nulls := r.take((len(d.fields) + reservedBits + 7) / 8)
+	for i := range d.fields {
+		if hasBit(nulls, i+reservedBits) {
+			b.Column(i).Null()
+		} else if err := d.appendResult(b.Column(i), &d.fields[i], &r); err != nil {
+			if b.Column(i).Null(); failure == nil {
+				failure = d.explain(&d.fields[i], err)
+			}
+		}
+	}
+	b.End(buffer.Insert)
+	if failure == nil && (r.short || len(r.data) > 0) {
+		return d.stale("a query's rows do not fit its known definition")
+	}
+	return failure
+}
+
+func (d *decoder) appendResult(v *buffer.Vector, f *field, r *cursor) error {
+	switch f.family {
+	case integerFamily:
+		width := f.width
+		if width == 3 {
+			width = 4
+		}
+		f.appendInteger(v, r.uint(width), width)
+	case yearFamily:
+		f.appendInteger(v, r.uint(2), 8)
+	case floatFamily:
+		v.Float32(math.Float32frombits(uint32(r.uint(4))))
+	case doubleFamily:
+		v.Float64(math.Float64frombits(r.uint(8)))
+	case decimalFamily:
+		return f.appendDecimal(v, r.counted())
+	case bitFamily:
+		f.appendBits(v, r.counted())
+	case dateFamily, datetimeFamily, timestampFamily:
+		return f.appendMoment(v, readMoment(r.counted()))
+	case timeFamily:
+		return d.appendScratch(v, readTime(r.counted()).appendTime(d.scratch[:0], f.Scale), nil)
+	case bytesFamily, unknownFamily, jsonFamily:
+		v.Bytes(r.counted())
+	default:
+		v.Bytes(f.charset.decode(r.counted(), &d.scratch))
+	}
+	return nil
+}

@@ -1,0 +1,261 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+// decoder turns one table's rows into column values. It is not safe for concurrent use.
+type decoder struct {
+	name   capture.Name
+	fields []field
+	keyed  bool
+	hidden int
+	// layouts are those of the latest table map.
+	layouts       []layout
+	before, after []cell
+	// omitted is set whenever a value is left out.
+	omitted bool
+
+	scratch  []byte
+	inflater inflater
+}
+
+// cell is one value of a row image, still encoded.
+type cell struct {
+	state cellState
+	data  []byte
+}
+
+type cellState uint8
+
+const (
+	absent cellState = iota
+	isNull
+	present
+	patched // data holds changes to the JSON before
+)
+
+func newDecoder(name capture.Name, d *definition, charsetOf func(name string) (*charset, error)) (*decoder, error) {
+	out := &decoder{name: name, hidden: d.Hidden, keyed: d.Index != ""}
+	for _, c := range d.Columns {
+		set, err := charsetOf(c.Charset)
+		if err != nil {
+			return nil, err
+		}
+		out.fields = append(out.fields, newField(c, set))
+	}
+	return out, nil
+}
+
+func (s *source) logDecoder(ctx context.Context, name capture.Name, d *definition) (*decoder, error) {
+	return newDecoder(name, d, func(name string) (*charset, error) { return s.charset(ctx, name) })
+}
+
+// changes is where a row event's changes go.
+type changes interface {
+	// batch returns where to append one change.
+	batch() *buffer.Batch
+	changed() error
+}
+
+// decodeRows appends every change of a row event.
+func (d *decoder) decodeRows(kind byte, body []byte, out changes) (err error) {
+	r := cursor{data: body}
+	r.take(8) // the table's id, and flags
+	op := buffer.Update
+	switch kind {
+	case writeRowsEvent, writeRowsV1Event, compressedWriteRowsV1Event:
+		op = buffer.Insert
+	case deleteRowsEvent, deleteRowsV1Event, compressedDeleteRowsV1Event:
+		op = buffer.Delete
+	}
+	if kind >= writeRowsEvent && kind <= partialUpdateRowsEvent {
+		r.take(int(r.uint(2)) - 2)
+	}
+	if r.packed() != uint64(len(d.layouts)) {
+		return errDamaged
+	}
+	first := r.take((len(d.layouts) + 7) / 8)
+	second := first
+	if op == buffer.Update {
+		second = r.take(len(first))
+	}
+	if kind >= compressedWriteRowsV1Event {
+		if r.data, err = d.inflater.inflate(r.data); err != nil {
+			return err
+		}
+	}
+	if len(r.data) == 0 && !r.short && op == buffer.Insert {
+		return d.stale("an insert was logged with none of its columns")
+	}
+	for len(r.data) > 0 {
+		left := len(r.data)
+		if op != buffer.Insert {
+			d.split(&r, first, d.before, false)
+		}
+		if op != buffer.Delete {
+			d.split(&r, second, d.after, kind == partialUpdateRowsEvent)
+		}
+		if r.short || len(r.data) == left {
+			return errDamaged
+		}
+		if err := d.appendChange(op, out); err != nil {
+			return err
+		}
+	}
+	return r.damage()
+}
+
+// split cuts one row image into cells.
+func (d *decoder) split(r *cursor, columns []byte, cells []cell, partial bool) {
+	const partialJSON = 1
+	var patches []byte
+	if partial && r.packed()&partialJSON != 0 {
+		documents := 0
+		for i := range d.layouts {
+			if d.layouts[i].code == typeJSON {
+				documents++
+			}
+		}
+		patches = r.take((documents + 7) / 8)
+	}
+	logged := 0
+	for i := range cells {
+		if hasBit(columns, i) {
+			logged++
+		}
+	}
+	nulls, nth, document := r.take((logged+7)/8), 0, 0
+	for i := range cells {
+		l, state := &d.layouts[i], present
+		if l.code == typeJSON {
+			if hasBit(patches, document) {
+				state = patched
+			}
+			document++
+		}
+		if !hasBit(columns, i) {
+			cells[i] = cell{}
+			continue
+		}
+		switch nth++; {
+		case hasBit(nulls, nth-1):
+			cells[i] = cell{state: isNull}
+		case l.prefix > 0:
+			cells[i] = cell{state, r.prefixed(l.prefix)}
+		default:
+			cells[i] = cell{state, r.take(l.width)}
+		}
+	}
+}
+
+// appendChange compares keys byte by byte, as the lake does: to the server 'a'
+// may be 'A'. The two halves of a key change go into one batch.
+func (d *decoder) appendChange(op buffer.Op, out changes) error {
+	b := out.batch()
+	if b == nil {
+		return nil
+	}
+	if op == buffer.Update && d.moved() {
+		if err := d.appendRow(b, buffer.Delete); err != nil {
+			return err
+		}
+		op = buffer.Move
+	}
+	if err := d.appendRow(b, op); err != nil {
+		return err
+	}
+	return out.changed()
+}
+
+func (d *decoder) moved() bool {
+	for i := range d.fields {
+		if d.fields[i].Key > 0 && d.after[i].state != absent && !bytes.Equal(d.before[i].data, d.after[i].data) {
+			return true
+		}
+	}
+	return !d.keyed
+}
+
+// appendRow leaves the batch's columns equally long even if it fails.
+func (d *decoder) appendRow(b *buffer.Batch, op buffer.Op) (failure error) {
+	for i := range d.fields {
+		if err := d.appendCell(b.Column(i), i, op); err != nil {
+			if b.Column(i).Null(); failure == nil {
+				failure = d.explain(&d.fields[i], err)
+			}
+		}
+	}
+	b.End(op)
+	return failure
+}
+
+// What a value can fail by, beside errDamaged. None of them appends anything.
+var (
+	errNoValue = errors.New("the log lacks the value")
+	errZeroKey = errors.New("a zero date is in the key")
+	errGarbled = errors.New("the label is not known for sure")
+)
+
+func (d *decoder) appendCell(v *buffer.Vector, i int, op buffer.Op) error {
+	f, c := &d.fields[i], d.after[i]
+	if op == buffer.Delete || c.state == absent && op != buffer.Insert && (f.Key > 0 || !f.Generated) {
+		c = d.before[i]
+	}
+	switch {
+	case op == buffer.Delete && d.keyed && f.Key == 0:
+		v.Null()
+	case c.state == present:
+		return d.appendLogged(v, f, &d.layouts[i], c.data)
+	case c.state == patched:
+		if d.before[i].state != present {
+			return errNoValue
+		}
+		text, err := appendPatchedJSON(d.scratch[:0], d.before[i].data, c.data)
+		return d.appendScratch(v, text, err)
+	case c.state == absent && op == buffer.Insert:
+		return d.appendDefault(v, f)
+	case f.Key > 0:
+		return errNoValue
+	case c.state == isNull:
+		v.Null()
+	default:
+		d.omitted = true
+		v.Omit()
+	}
+	return nil
+}
+
+func (d *decoder) appendScratch(v *buffer.Vector, text []byte, err error) error {
+	if err == nil {
+		v.Bytes(text)
+	}
+	if d.scratch = text; cap(text) > retainedBytes {
+		d.scratch = nil
+	}
+	return err
+}
+
+func (d *decoder) stale(reason string) error {
+	return &capture.StaleError{Table: d.name, Reason: reason}
+}
+
+func (d *decoder) explain(f *field, err error) error {
+	name := quote(f.Name)
+	switch {
+	case errors.Is(err, errNoValue):
+		return d.stale(fmt.Sprintf("a change was logged with too little of column %s: see binlog_row_image and binlog_row_value_options", name))
+	case errors.Is(err, errZeroKey):
+		return &capture.ParkError{Table: d.name, Found: fmt.Sprintf("key column %s holds a zero or invalid date, which the lake cannot hold", name),
+			Fix: "give those rows a real date, or leave the table out in source.tables"}
+	case errors.Is(err, errGarbled):
+		return &capture.ParkError{Table: d.name, Found: garbledLabel(f.Name), Fix: "SET GLOBAL binlog_row_metadata = FULL;"}
+	}
+	return d.stale(fmt.Sprintf("a value of column %s does not fit its known definition", name))
+}

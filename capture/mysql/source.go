@@ -1,0 +1,184 @@
+// Package mysql captures MySQL and MariaDB tables: changes from the row-based
+// binary log, and rows by ranges of the key. It writes nothing to the server.
+//
+// The log names no columns on a stock server, so each table's definition is
+// stored in the lake, moved forward by the DDL in the log, and checked against
+// every table map. Whatever cannot be derived that way is a capture.StaleError.
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"lakefeed/capture"
+)
+
+// idleConnections is how many are kept for the next query.
+const idleConnections = 8
+
+type source struct {
+	endpoint *endpoint
+	log      *slog.Logger
+	charsets charsets
+
+	mu     sync.Mutex
+	server server // the one that answered last
+	idle   []*conn
+	closed bool
+}
+
+// Open connects to the server at a mysql:// URL. Without a database in the URL
+// the source has every user database. The server keeps nothing for a pipeline,
+// so its name is not used.
+func Open(ctx context.Context, url, _ string, log *slog.Logger) (capture.Source, error) {
+	e, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	c, err := dial(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	return &source{endpoint: e, log: log, server: c.server, idle: []*conn{c}}, nil
+}
+
+func (s *source) Close() {
+	s.mu.Lock()
+	idle := s.idle
+	s.idle, s.closed = nil, true
+	s.mu.Unlock()
+	for _, c := range idle {
+		c.close()
+	}
+}
+
+// Claim has nothing to wait for: readers of a binary log do not disturb each
+// other, and the lake refuses a second writer.
+func (s *source) Claim(context.Context) error { return nil }
+
+// Prepare has nothing to do: the log carries every table.
+func (s *source) Prepare(context.Context, []capture.Name) error { return nil }
+
+// Drift finds nothing: DDL is in the log, where the stream meets it in order.
+func (s *source) Drift(_, _ string) string { return "" }
+
+func (s *source) current() server {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.server
+}
+
+// connect reports another server behind the address as a lost connection, once,
+// so that no plan mixes the positions of two.
+func (s *source) connect(ctx context.Context) (*conn, error) {
+	c, err := dial(ctx, s.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	before := s.server
+	s.server = c.server
+	s.mu.Unlock()
+	if before != c.server {
+		c.close()
+		return nil, fmt.Errorf("%w: %s was %s and is now %s", capture.ErrDisconnected, s.endpoint.address, before.identity, c.identity)
+	}
+	return c, nil
+}
+
+func (s *source) acquire(ctx context.Context) (*conn, error) {
+	for {
+		s.mu.Lock()
+		if len(s.idle) == 0 {
+			s.mu.Unlock()
+			return s.connect(ctx)
+		}
+		c, current := s.idle[len(s.idle)-1], s.server
+		s.idle = s.idle[:len(s.idle)-1]
+		s.mu.Unlock()
+		limited, cancel := context.WithTimeout(ctx, s.endpoint.timeout)
+		err := c.during(limited, c.client.Ping)
+		cancel()
+		if err == nil && c.server == current {
+			return c, nil
+		}
+		c.abort()
+	}
+}
+
+// with lends a connection to use, which must leave its session as it was
+// unless it fails.
+func (s *source) with(ctx context.Context, use func(*conn) error) error {
+	c, err := s.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	err = c.during(ctx, func() error { return use(c) })
+	s.mu.Lock()
+	keep := err == nil && !s.closed && len(s.idle) < idleConnections
+	if keep {
+		s.idle = append(s.idle, c)
+	}
+	s.mu.Unlock()
+	if !keep {
+		c.close()
+	}
+	return err
+}
+
+// during aborts the connection if ctx ends before do returns.
+func (c *conn) during(ctx context.Context, do func() error) error {
+	stop := context.AfterFunc(ctx, c.abort)
+	err := do()
+	if !stop() {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+var systemDatabases = []string{"mysql", "sys", "information_schema", "performance_schema", "ndbinfo", "mysql_innodb_cluster_metadata"}
+
+func (s *source) Tables(ctx context.Context) (names []capture.Name, err error) {
+	sql := "SELECT table_schema, table_name FROM information_schema.tables WHERE table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')"
+	if s.endpoint.database != "" {
+		sql += " AND table_schema = " + quoteString(s.endpoint.database)
+	}
+	err = s.with(ctx, func(c *conn) error {
+		rows, err := c.query(sql + " ORDER BY 1, 2")
+		for _, row := range rows {
+			if s.endpoint.database != "" || !slices.Contains(systemDatabases, row[0]) {
+				names = append(names, capture.Name{Schema: row[0], Table: row[1]})
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the source's tables: %w", err)
+	}
+	return names, nil
+}
+
+// await polls until done reports true. It logs what it waits for after five
+// seconds, and then once a minute.
+func (s *source) await(ctx context.Context, what string, done func() (bool, error)) error {
+	began := time.Now()
+	report := began.Add(5 * time.Second)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if time.Now().After(report) {
+			s.log.Info("waiting for "+what, "waited", time.Since(began).Round(time.Second))
+			report = time.Now().Add(time.Minute)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,234 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"lakefeed/checkpoint"
+)
+
+// logStatus returns the end of the log and its filters, under either name of the statement.
+func (c *conn) logStatus() ([]string, error) {
+	statements := []string{"SHOW BINARY LOG STATUS", "SHOW MASTER STATUS"}
+	if c.mariadb {
+		return c.queryRow(statements[1])
+	}
+	row, err := c.queryRow(statements[0])
+	if hasCode(err, wire.ER_PARSE_ERROR) {
+		return c.queryRow(statements[1])
+	}
+	return row, err
+}
+
+// logEnd lies after every visible transaction, and after some that are not yet.
+func (c *conn) logEnd() (place, error) {
+	row, err := c.logStatus()
+	if err != nil {
+		return place{}, err
+	}
+	return parsePlace(row[0] + ":" + row[1])
+}
+
+func (s *source) Head(ctx context.Context) (checkpoint.Position, error) {
+	p, err := s.head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// head returns the end of the log with exactly the GTIDs before it, which no
+// one statement gives. It reads a set that holds all that precedes one end and
+// nothing beyond a later one, and adds what the log has between the two.
+func (s *source) head(ctx context.Context) (*position, error) {
+	first := new(position)
+	var last place
+	var now int64
+	err := s.with(ctx, func(c *conn) (err error) {
+		first.server = c.identity
+		if first.place, err = c.logEnd(); err != nil {
+			return err
+		}
+		if err := s.awaitOwned(ctx, c); err != nil {
+			return err
+		}
+		if first.gtids, err = c.loggedGTIDs(); err != nil {
+			return err
+		}
+		if last = first.place; first.gtids != nil {
+			if last, err = c.logEnd(); err != nil {
+				return err
+			}
+		}
+		row, err := c.queryRow("SELECT unix_timestamp()")
+		if err == nil {
+			now, err = strconv.ParseInt(row[0], 10, 64)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("find the end of the binary log: %w", err)
+	}
+	p, err := s.advance(ctx, first, last)
+	if err == nil && p.place.number == 1 && p.created == now {
+		// A reset within this second would make a file that looks the same.
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+	return p, err
+}
+
+// advance moves a position to a later place. A server sends only what it has
+// synced, so that can take more than one look.
+func (s *source) advance(ctx context.Context, p *position, to place) (*position, error) {
+	err := s.await(ctx, "the source to sync its binary log", func() (done bool, err error) {
+		p, err = s.scan(ctx, p, func(sc *scanner, _ *transaction) (bool, error) { return !sc.position.place.before(to), nil })
+		return err == nil && !p.place.before(to), err
+	})
+	return p, err
+}
+
+// Settle has to wait because both servers log a transaction before they show it.
+// An XA transaction that is only prepared needs no wait: the stream goes back
+// for its rows when it meets the commit.
+func (s *source) Settle(ctx context.Context) error {
+	err := s.with(ctx, func(c *conn) error {
+		end, err := c.logEnd()
+		if err != nil {
+			return err
+		}
+		if c.mariadb {
+			return s.awaitSnapshot(ctx, c, end)
+		}
+		if err := s.awaitOwned(ctx, c); err != nil {
+			return err
+		}
+		return s.awaitAnonymous(ctx, c, end)
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the commits in flight: %w", err)
+	}
+	return nil
+}
+
+const commitsInFlight = "the source's commits in flight"
+
+// awaitOwned waits for MySQL's transactions in flight that have a GTID. Each
+// owns its GTID from before it is logged until after it is visible.
+func (s *source) awaitOwned(ctx context.Context, c *conn) error {
+	if c.mariadb {
+		return nil
+	}
+	var waiting []string
+	return s.await(ctx, commitsInFlight, func() (bool, error) {
+		row, err := c.queryRow("SELECT @@global.gtid_owned")
+		if err != nil {
+			return false, err
+		}
+		var owned []string
+		for _, item := range splitList(row[0]) { // uuid:number#thread:number#thread
+			id, rest, _ := strings.Cut(item, ":")
+			for part := range strings.SplitSeq(rest, ":") {
+				if strings.Contains(part, "#") {
+					owned = append(owned, id+":"+part)
+				}
+			}
+		}
+		if waiting == nil {
+			waiting = owned
+		}
+		waiting = slices.DeleteFunc(waiting, func(g string) bool { return !slices.Contains(owned, g) })
+		return len(waiting) == 0, nil
+	})
+}
+
+// awaitAnonymous waits for MySQL's transactions before end that have no GTID.
+//
+// The server counts those that are logged and not yet visible, but on a busy
+// one the count is never zero. Commits keep the order of the log, so while one
+// before end is in flight, so are all n logged after end, and the count is
+// above n. A count of n or less is therefore proof. So is a later file, which
+// the server begins only when nothing is in flight.
+func (s *source) awaitAnonymous(ctx context.Context, c *conn, end place) error {
+	order, err := c.queryRow("SELECT @@global.binlog_order_commits")
+	if err != nil {
+		return err
+	}
+	read, later := &position{server: c.identity, place: end}, 0
+	return s.await(ctx, commitsInFlight, func() (bool, error) {
+		status, err := c.variables("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+		if err != nil {
+			return false, err
+		}
+		inFlight, err := strconv.Atoi(status["ongoing_anonymous_transaction_count"])
+		if err != nil {
+			return false, errors.New("the server does not count its anonymous transactions")
+		}
+		if inFlight <= later || read.place.number > end.number {
+			return true, nil
+		}
+		if now, err := c.logEnd(); err != nil || now == read.place {
+			return false, err
+		}
+		read, err = s.scan(ctx, read, func(sc *scanner, t *transaction) (bool, error) {
+			if t != nil && t.gtid.number == 0 && order[0] == "1" {
+				later++
+			}
+			return later > 2*inFlight || sc.position.place.number > end.number, nil
+		})
+		return false, err
+	})
+}
+
+// beginSnapshot starts a transaction that sees one moment. On MariaDB it
+// returns that moment's place if the server has a log.
+func (c *conn) beginSnapshot() (place, error) {
+	err := c.exec("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+	if err != nil || !c.mariadb {
+		return place{}, err
+	}
+	status, err := c.variables("SHOW STATUS LIKE 'Binlog_snapshot_%'")
+	if err != nil || status["binlog_snapshot_file"] == "" {
+		return place{}, err
+	}
+	return parsePlace(status["binlog_snapshot_file"] + ":" + status["binlog_snapshot_position"])
+}
+
+// xaGrace is how long an XA transaction that MariaDB lists as prepared is taken
+// to be in the middle of its commit, which snapshot positions do not order.
+const xaGrace = time.Second
+
+// awaitSnapshot waits until a MariaDB snapshot reaches end.
+func (s *source) awaitSnapshot(ctx context.Context, c *conn, end place) error {
+	err := s.await(ctx, commitsInFlight, func() (bool, error) {
+		at, err := c.beginSnapshot()
+		if err != nil {
+			return false, err
+		}
+		return !at.before(end), c.exec("COMMIT")
+	})
+	if err != nil {
+		return err
+	}
+	var waiting [][]string
+	began := time.Now()
+	return s.await(ctx, commitsInFlight, func() (bool, error) {
+		listed, err := c.query("XA RECOVER")
+		if waiting == nil {
+			waiting = listed
+		}
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(xid []string) bool {
+			return !slices.ContainsFunc(listed, func(other []string) bool { return slices.Equal(xid, other) })
+		})
+		return len(waiting) == 0 || time.Since(began) > xaGrace, err
+	})
+}

@@ -1,0 +1,118 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"slices"
+)
+
+// undecidedMemory is how much of the rows of prepared transactions is kept.
+// The rest are read from the log again when they commit.
+const undecidedMemory = 8 << 20
+
+// undecided is the XA transactions that a stream has seen prepared and not yet ended.
+type undecided struct {
+	halves []firstHalf // in the order of the log
+	bytes  int
+	// inherited is the restart place of the position that the stream began at.
+	// It is kept until a transaction that was prepared before the stream ends.
+	inherited place
+}
+
+type firstHalf struct {
+	xid   string
+	start place
+	// held is nil if the rows were too many to keep.
+	held *transaction
+}
+
+func (u *undecided) add(t *transaction) {
+	half := firstHalf{xid: t.xid, start: t.start}
+	if size := len(t.rows.memory); t.rows.onDisk == 0 && u.bytes+size <= undecidedMemory {
+		half.held = &transaction{rows: spool{memory: bytes.Clone(t.rows.memory)}, definitions: t.definitions, unlogged: t.unlogged}
+		u.bytes += size
+	}
+	u.halves = append(u.halves, half)
+}
+
+// remove returns what is known of a transaction that has ended. For one that
+// was prepared before the stream, the start is only a place to look from.
+func (u *undecided) remove(xid string) firstHalf {
+	i := slices.IndexFunc(u.halves, func(h firstHalf) bool { return h.xid == xid })
+	if i < 0 {
+		half := firstHalf{xid: xid, start: u.inherited}
+		u.inherited = place{}
+		return half
+	}
+	half := u.halves[i]
+	if u.halves = slices.Delete(u.halves, i, i+1); half.held != nil {
+		u.bytes -= len(half.held.rows.memory)
+	}
+	return half
+}
+
+func (u *undecided) oldest() place {
+	if u.inherited.name != "" || len(u.halves) == 0 {
+		return u.inherited
+	}
+	return u.halves[0].start
+}
+
+// preparedHalf returns the rows of the XA transaction that commit ends. It looks
+// in memory, then from the restart place, then in each file back to the oldest,
+// so that neither a failover nor a first start in between loses them.
+func (st *stream) preparedHalf(ctx context.Context, commit *transaction) (_ *transaction, release func(), err error) {
+	half := st.xa.remove(commit.xid)
+	if half.held != nil {
+		return half.held, func() {}, nil
+	}
+	h, err := st.source.history(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	var starts []place
+	if half.start.name != "" && half.start.number >= h.files[0].number {
+		starts = append(starts, half.start)
+	}
+	for _, end := range slices.Backward(h.files) {
+		if start := (place{end.file, firstEvent}); start.before(commit.start) {
+			starts = append(starts, start)
+		}
+	}
+	until := commit.start
+	for _, start := range starts {
+		if !start.before(until) {
+			continue
+		}
+		found, err := st.findPrepare(ctx, commit.xid, start, until)
+		if err != nil {
+			return nil, nil, err
+		}
+		if found != nil {
+			return found, func() { found.rows.truncate(0) }, nil
+		}
+		until = start
+	}
+	lost := new(transaction)
+	lost.unlogged.add(nil, "an XA transaction was committed whose rows are in a binary log that has been purged")
+	return lost, func() {}, nil
+}
+
+// findPrepare returns the last prepare of an id between two places, since ids are used again.
+func (st *stream) findPrepare(ctx context.Context, xid string, from, until place) (found *transaction, err error) {
+	_, err = st.source.scan(ctx, &position{server: st.server.identity, place: from}, func(sc *scanner, t *transaction) (bool, error) {
+		sc.keep = st.follows
+		if t != nil && t.outcome == prepared && t.xid == xid && t.start.before(until) {
+			if found != nil {
+				found.rows.truncate(0)
+			}
+			taken := *t
+			found, t.rows = &taken, spool{}
+		}
+		return !sc.position.place.before(until), nil
+	})
+	if err != nil && found != nil {
+		found.rows.truncate(0)
+	}
+	return found, err
+}
