@@ -4,6 +4,7 @@
 //
 // A program on PATH comes first. Otherwise a pinned version is installed from conda-forge by
 // micromamba, mamba or conda, or, for root on a machine with none of them, from Debian's packages.
+// MariaDB comes from Debian alone, in packages that start no service.
 // Two variables change that:
 //
 //	LAKEFEED_TOOLS              where installs are kept (default /var/tmp/lakefeed-tools-<uid>)

@@ -34,7 +34,7 @@ func (t tool) install(ctx context.Context) (string, error) {
 	}
 	if !isComplete(prefix) { // the lock's last holder may have done the work
 		conda, ok := findConda()
-		if !ok {
+		if !ok || t.conda == "" {
 			return t.installDebian(ctx)
 		}
 		if err := t.installConda(ctx, conda, prefix); err != nil {
@@ -84,7 +84,7 @@ func (t tool) installDebian(ctx context.Context) (string, error) {
 	}
 	fmt.Fprintf(os.Stderr, "testenv: installing Debian's %s\n", t.debian)
 	env := append(os.Environ(), "DEBIAN_FRONTEND=noninteractive")
-	for _, args := range [][]string{{"update"}, {"install", "--yes", "--no-install-recommends", t.debian}} {
+	for _, args := range [][]string{{"update"}, append([]string{"install", "--yes", "--no-install-recommends"}, strings.Fields(t.debian)...)} {
 		if _, err := (command{path: apt, args: args, env: env, stopSignal: syscall.SIGTERM}).run(ctx); err != nil {
 			return "", err
 		}

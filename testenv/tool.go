@@ -16,8 +16,8 @@ import (
 type tool struct {
 	program string // its name on PATH
 	need    string // what to install, for a person
-	conda   string // conda-forge package=version
-	debian  string // Debian package, if there is one
+	conda   string // conda-forge package=version, if there is one
+	debian  string // Debian packages, if there are any
 	// debianDirs is a glob of the folders off PATH in which Debian puts the program.
 	debianDirs string
 	// check, if set, says why a copy will not do.
@@ -98,9 +98,9 @@ func (t tool) in(ctx context.Context, dir string) (string, error) {
 }
 
 func (t tool) advice() string {
-	ways := []string{
-		fmt.Sprintf("put %s on PATH", t.need),
-		fmt.Sprintf("install micromamba, mamba or conda, which will then fetch %s from conda-forge", t.conda),
+	ways := []string{fmt.Sprintf("put %s on PATH", t.need)}
+	if t.conda != "" {
+		ways = append(ways, fmt.Sprintf("install micromamba, mamba or conda, which will then fetch %s from conda-forge", t.conda))
 	}
 	if t.debian != "" {
 		ways = append(ways, "run: sudo apt-get install "+t.debian)

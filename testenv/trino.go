@@ -15,7 +15,7 @@ import (
 // trinoVersion is exact: property names and the Java that Trino needs change between releases.
 const trinoVersion = "434"
 
-var trinoPlugins = []string{"iceberg", "postgresql"}
+var trinoPlugins = []string{"iceberg", "mysql", "postgresql"}
 
 var trinoTool = tool{
 	program: "trino-server",

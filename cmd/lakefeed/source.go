@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"lakefeed/capture"
+	"lakefeed/capture/mysql"
 	"lakefeed/capture/postgres"
 	"lakefeed/internal/config"
 )
@@ -18,6 +19,7 @@ type driver struct {
 
 // drivers has an entry for each scheme that the configuration lets through.
 var drivers = map[string]driver{
+	"mysql":    {mysql.CheckURL, mysql.Open},
 	"postgres": {postgres.CheckURL, postgres.Open},
 }
 

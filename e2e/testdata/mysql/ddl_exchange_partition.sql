@@ -1,0 +1,9 @@
+-- Both tables change, and the statement alters only one.
+CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN MAXVALUE);
+CREATE TABLE side (id int PRIMARY KEY, v int);
+INSERT INTO t VALUES (1, 1), (20, 2);
+INSERT INTO side VALUES (2, 5);
+-- step
+ALTER TABLE t EXCHANGE PARTITION p0 WITH TABLE side;
+-- step
+ALTER TABLE t TRUNCATE PARTITION p1;
