@@ -45,7 +45,9 @@ func Reduce(r *Record, deleteAll bool) *Reduction {
 	for _, row := range order {
 		op := r.ops[row]
 		previous := keys.replace(row)
-		if previous < 0 && !out.Truncated && (deleteAll || op == Update || op == Delete) {
+		// Under a deferred key an update's own Delete says that the key existed.
+		existed := op == Delete || op == Update && !r.schema.DeferredKey
+		if previous < 0 && !out.Truncated && (deleteAll || existed) {
 			out.Deletes = append(out.Deletes, row)
 		}
 		switch {

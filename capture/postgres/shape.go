@@ -19,9 +19,10 @@ const mostShapeSteps = 100_000
 // candidate is a column number that the table may have had at the change. Both
 // columns are nil for one that was added and dropped between the definitions.
 type candidate struct {
-	number    int16
 	held, now *column
 }
+
+func (c candidate) cameAndWent() bool { return c.held == nil && c.now == nil }
 
 func (c candidate) fits(sent *pglogrepl.RelationMessageColumn) bool {
 	switch {
@@ -74,7 +75,7 @@ func (s *shapeSearch) try(i int) {
 func shapeAt(held, now *definition, sent []*pglogrepl.RelationMessageColumn) (shape *definition, places []int) {
 	s := shapeSearch{sent: sent}
 	for number := int16(1); number <= now.LastNumber; number++ {
-		c := candidate{number, held.column(number), now.column(number)}
+		c := candidate{held.column(number), now.column(number)}
 		if c.held != nil || number > held.LastNumber && !slices.Contains(now.Generated, number) {
 			s.candidates = append(s.candidates, c)
 		}
@@ -83,18 +84,17 @@ func shapeAt(held, now *definition, sent []*pglogrepl.RelationMessageColumn) (sh
 		return nil, nil
 	}
 
+	// The held LastNumber keeps every later number a candidate for the next message.
 	between := *now
 	between.Columns, between.LastNumber = nil, held.LastNumber
-	isNow := len(sent) == len(now.Columns)
+	isNow := len(sent) == len(now.Columns) && !slices.ContainsFunc(s.candidates, candidate.cameAndWent)
 	for place, c := range s.found[0] {
-		if c.held == nil && c.now == nil {
-			isNow = false
+		if c.cameAndWent() {
 			continue // its values are gone from the source, and stay out of the lake
 		}
 		col := c.at(sent[place])
 		isNow = isNow && c.now != nil && col.Name == c.now.Name && col.Type == c.now.Type && col.Modifier == c.now.Modifier
 		between.Columns, places = append(between.Columns, col), append(places, place)
-		between.LastNumber = max(between.LastNumber, c.number)
 	}
 	if isNow {
 		return now, places
