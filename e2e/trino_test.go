@@ -63,6 +63,8 @@ func trinoText(value string, as iceberg.Type) string {
 		return fmt.Sprintf("'[' || array_join(transform(%s, x -> %s), '%s', '%s') || ']'", value, trinoText("x", as.(*iceberg.ListType).Element), itemSeparator, nullText)
 	case "boolean":
 		value = "CAST(" + value + " AS integer)"
+	case "float": // as text, Trino rounds it
+		value = "CAST(" + value + " AS double)"
 	case "date":
 		value = "date_diff('day', DATE '1970-01-01', " + value + ")"
 	case "timestamp", "timestamptz":

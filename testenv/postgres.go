@@ -36,6 +36,8 @@ type PostgresOptions struct {
 	Settings []string
 	// TLS gives the server a self-signed certificate for 127.0.0.1 and makes it refuse plain connections.
 	TLS bool
+	// AtLeast is the oldest major version that will do, up to the pinned 17.
+	AtLeast int
 }
 
 // Postgres is a running PostgreSQL server.
@@ -52,7 +54,7 @@ func StartPostgres(ctx context.Context, opts PostgresOptions) (*Postgres, error)
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
-	bin, err := findPostgres(ctx, user)
+	bin, err := findPostgres(ctx, user, max(opts.AtLeast, oldestPostgres))
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
 	}
@@ -206,23 +208,25 @@ func execPostgres(ctx context.Context, url, sql string) error {
 }
 
 // findPostgres returns the bin folder of a PostgreSQL that user can run.
-func findPostgres(ctx context.Context, user *account) (string, error) {
+func findPostgres(ctx context.Context, user *account, oldest int) (string, error) {
 	initdb := tool{
 		program:    "initdb",
-		need:       fmt.Sprintf("the initdb of PostgreSQL %d or newer", oldestPostgres),
+		need:       fmt.Sprintf("the initdb of PostgreSQL %d or newer", oldest),
 		conda:      "postgresql=17",
 		debian:     "postgresql",
 		debianDirs: "/usr/lib/postgresql/*/bin",
 		check: func(ctx context.Context, path string) error {
-			return checkPostgres(ctx, filepath.Dir(path), user)
+			return checkPostgres(ctx, filepath.Dir(path), user, oldest)
 		},
 	}
 	if dir := os.Getenv("LAKEFEED_TEST_POSTGRES_BIN"); dir != "" {
 		path, err := initdb.in(ctx, dir)
-		if err != nil {
+		if err == nil {
+			return filepath.Dir(path), nil
+		}
+		if oldest == oldestPostgres { // a test that needs a newer one looks further
 			return "", fmt.Errorf("LAKEFEED_TEST_POSTGRES_BIN: %w", err)
 		}
-		return filepath.Dir(path), nil
 	}
 	path, err := initdb.find(ctx)
 	if err != nil {
@@ -231,13 +235,13 @@ func findPostgres(ctx context.Context, user *account) (string, error) {
 	return filepath.Dir(path), nil
 }
 
-func checkPostgres(ctx context.Context, bin string, user *account) error {
+func checkPostgres(ctx context.Context, bin string, user *account, oldest int) error {
 	version, err := command{path: filepath.Join(bin, "postgres"), args: []string{"--version"}, dir: "/", user: user}.run(ctx)
 	if err != nil {
 		return err
 	}
-	if major, err := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(version)); err != nil || major < oldestPostgres {
-		return fmt.Errorf("%q is not version %d or newer", strings.TrimSpace(version), oldestPostgres)
+	if major, err := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(version)); err != nil || major < oldest {
+		return fmt.Errorf("%q is not version %d or newer", strings.TrimSpace(version), oldest)
 	}
 	_, err = os.Stat(filepath.Join(bin, "pg_basebackup"))
 	return err

@@ -160,15 +160,15 @@ func TestPostgresFolderMustBeRecentAndComplete(t *testing.T) {
 	t.Setenv("LAKEFEED_TEST_POSTGRES_BIN", bin)
 
 	m.program("pg/postgres", "echo 'postgres (PostgreSQL) 13.9'")
-	_, err := findPostgres(t.Context(), nil)
+	_, err := findPostgres(t.Context(), nil, oldestPostgres)
 	wantError(t, err, "LAKEFEED_TEST_POSTGRES_BIN", "13.9", "14 or newer")
 
 	m.program("pg/postgres", "echo 'postgres (PostgreSQL) 18beta1'")
-	_, err = findPostgres(t.Context(), nil)
+	_, err = findPostgres(t.Context(), nil, oldestPostgres)
 	wantError(t, err, "pg_basebackup")
 
 	m.program("pg/pg_basebackup", "")
-	if got, err := findPostgres(t.Context(), nil); got != bin {
+	if got, err := findPostgres(t.Context(), nil, oldestPostgres); got != bin {
 		t.Errorf("found %q, %v; want %s", got, err, bin)
 	}
 }
