@@ -1,24 +1,18 @@
-// Package catalog opens an Iceberg catalog and the storage under it, and says
-// of each commit whether it landed, conflicted or has an unknown outcome.
+// Package catalog opens an Iceberg catalog and the storage under it. It says of
+// each commit whether it landed, conflicted or has an unknown outcome, and of
+// each error whether waiting may help.
 package catalog
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
-	"sync"
 
 	"github.com/apache/iceberg-go"
-	icecatalog "github.com/apache/iceberg-go/catalog"
-	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 )
-
-// catalogName is the name under which other engines open a SQL catalog.
-const catalogName = "lakefeed"
 
 // ErrNotFound means that a table, or the whole catalog, does not exist.
 var ErrNotFound = errors.New("not found")
@@ -43,14 +37,31 @@ func (n Name) String() string { return n.Namespace + "." + n.Table }
 
 func (n Name) identifier() table.Identifier { return table.Identifier{n.Namespace, n.Table} }
 
+// Registry keeps the current metadata of each table. It is safe for concurrent
+// use, and marks the errors that may pass with ErrUnavailable.
+type Registry interface {
+	// Load returns ErrNotFound if there is no such table.
+	Load(ctx context.Context, name Name) (table.Metadata, error)
+	// Create makes the namespace too, if need be.
+	Create(ctx context.Context, name Name, location string, schema *iceberg.Schema, properties iceberg.Properties) (table.Metadata, error)
+	// Commit applies all updates if the requirements hold, or none. After an
+	// error it may have done either.
+	Commit(ctx context.Context, name Name, requirements []table.Requirement, updates []table.Update) (table.Metadata, error)
+	Close()
+}
+
 // Catalog is an open catalog. It is safe for concurrent use.
 type Catalog struct {
 	*Storage
-	db      *sql.DB
-	iceberg icecatalog.Catalog
-	// creating keeps this process's creations from failing each other's
-	// serializable transactions.
-	creating sync.Mutex
+	// Instance is unique to this opening of the catalog, so that a process can
+	// tell its own commits from another's.
+	Instance string
+	registry Registry
+}
+
+// New joins a registry to the storage of its tables.
+func New(storage *Storage, registry Registry) *Catalog {
+	return &Catalog{Storage: storage, Instance: uuid.NewString()[:13], registry: registry}
 }
 
 // Open connects to a catalog.
@@ -59,60 +70,37 @@ func Open(ctx context.Context, o Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	db, dialect, err := openDatabase(ctx, o, storage)
+	registry, err := openSQL(ctx, o, storage)
 	if err != nil {
 		return nil, fmt.Errorf("open the catalog: %w", err)
 	}
-	properties := maps.Clone(storage.properties)
-	properties["init_catalog_tables"] = "false"
-	opened, err := sqlcatalog.NewCatalog(catalogName, db, dialect, properties)
-	if err == nil {
-		err = ensureTables(ctx, db, dialect, opened, o.Create)
-	}
-	if err != nil {
-		_ = db.Close()
-		return nil, fmt.Errorf("open the catalog: %w", err)
-	}
-	return &Catalog{Storage: storage, db: db, iceberg: opened}, nil
+	return New(storage, registry), nil
 }
 
 // Close releases the catalog's connections.
-func (c *Catalog) Close() { _ = c.db.Close() }
+func (c *Catalog) Close() { c.registry.Close() }
 
 // Load returns a table's current metadata, or ErrNotFound.
 //
 // Only the metadata leaves this package: iceberg-go's Table holds on to its
 // predecessors, which leaks under frequent commits.
 func (c *Catalog) Load(ctx context.Context, name Name) (table.Metadata, error) {
-	t, err := c.iceberg.LoadTable(c.context(ctx), name.identifier())
-	if errors.Is(err, icecatalog.ErrNoSuchTable) {
-		return nil, fmt.Errorf("lake table %s: %w", name, ErrNotFound)
-	}
+	metadata, err := c.registry.Load(ctx, name)
 	if err != nil {
 		return nil, fmt.Errorf("load lake table %s: %w", name, err)
 	}
-	return t.Metadata(), nil
+	return metadata, nil
 }
 
 // Create makes an empty, unpartitioned table, and its namespace if need be.
 // Iceberg assigns the field ids.
 func (c *Catalog) Create(ctx context.Context, name Name, schema *iceberg.Schema, properties iceberg.Properties) (table.Metadata, error) {
-	c.creating.Lock()
-	defer c.creating.Unlock()
-	ctx = c.context(ctx)
-	namespace := table.Identifier{name.Namespace}
-	if err := c.iceberg.CreateNamespace(ctx, namespace, nil); err != nil {
-		if exists, _ := c.iceberg.CheckNamespaceExists(ctx, namespace); !exists {
-			return nil, fmt.Errorf("create lake namespace %s: %w", name.Namespace, err)
-		}
-	}
 	location := c.warehouse + "/" + folder(name.Namespace) + "/" + folder(name.Table)
-	t, err := c.iceberg.CreateTable(ctx, name.identifier(), schema,
-		icecatalog.WithLocation(location), icecatalog.WithProperties(properties))
+	metadata, err := c.registry.Create(ctx, name, location, schema, properties)
 	if err != nil {
 		return nil, fmt.Errorf("create lake table %s: %w", name, err)
 	}
-	return t.Metadata(), nil
+	return metadata, nil
 }
 
 // folder spells a name in characters that no engine escapes or interprets.

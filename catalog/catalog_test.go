@@ -8,7 +8,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -91,8 +93,18 @@ func outcomes(t *testing.T, c *Catalog, name Name) {
 }
 
 func files(t *testing.T, c *Catalog, folder string) {
-	storage, err := c.Files(t.Context(), folder)
-	must(t, err)
+	storage := c.Files(t.Context())
+	list := func(prefix string) (found []string) {
+		must(t, c.List(t.Context(), folder+"/data", prefix, func(location string, written time.Time) {
+			if found = append(found, location); time.Since(written).Abs() > time.Hour {
+				t.Errorf("%s was written at %s", location, written)
+			}
+		}))
+		return found
+	}
+	if found := list(""); found != nil {
+		t.Errorf("a folder that does not exist lists %q", found)
+	}
 	for _, size := range []int{1, partSize, 2*partSize + 1} {
 		content := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(content)
@@ -108,10 +120,15 @@ func files(t *testing.T, c *Catalog, folder string) {
 		}
 
 		must(t, c.WriteFile(t.Context(), location, content))
+		last := make([]byte, 1)
+		must(t, c.ReadRange(t.Context(), location, int64(size-1), last))
+		if last[0] != content[size-1] || !slices.Equal(list("fi"), []string{location}) || list("x") != nil {
+			t.Errorf("a file of %d bytes ends in %v and is listed as %q", size, last, list(""))
+		}
 		f, err := storage.Open(location)
 		must(t, err)
 		read, err := io.ReadAll(f)
-		must(t, errors.Join(err, f.Close(), storage.Remove(location)))
+		must(t, errors.Join(err, f.Close(), storage.Remove(location), storage.Remove(location)))
 		if !bytes.Equal(read, content) {
 			t.Fatalf("a file of %d bytes came back different, with %d", size, len(read))
 		}

@@ -37,7 +37,7 @@ type Change struct {
 // The catalogs' own errors do not tell a conflict from a lost reply, so the
 // outcome is read from the table.
 func (c *Catalog) Commit(ctx context.Context, name Name, change Change) (table.Metadata, Outcome, error) {
-	metadata, _, err := c.iceberg.CommitTable(c.context(ctx), name.identifier(), change.Requirements, change.Updates)
+	metadata, err := c.registry.Commit(ctx, name, change.Requirements, change.Updates)
 	if err == nil {
 		return metadata, Landed, nil
 	}

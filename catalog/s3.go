@@ -1,10 +1,11 @@
 package catalog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"net/http"
 	"strings"
 	"time"
@@ -18,10 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 )
 
-// partSize is the smallest part that S3 takes.
-const partSize = 5 << 20
-
-type s3Files struct{ client *s3.Client }
+type s3Store struct{ client *s3.Client }
 
 func (s *Storage) connectS3(ctx context.Context) error {
 	config, err := ices3.ParseAWSConfig(ctx, s.properties)
@@ -47,98 +45,103 @@ func (s *Storage) connectS3(ctx context.Context) error {
 		t.MaxIdleConnsPerHost = 64
 		t.ResponseHeaderTimeout = 2 * time.Minute
 	}).Freeze()
+	if config.RetryMaxAttempts == 0 {
+		config.RetryMaxAttempts = 5 // rides out a blip, which would cost a load its chunks in flight
+	}
 	s.aws = config
 
 	// Borrow iceberg-go's client, so that both honour the same properties.
-	files, err := s.Files(ctx, s.warehouse)
+	files, err := iceio.LoadFS(s.context(ctx), s.properties, s.warehouse)
 	if err != nil {
 		return err
 	}
-	s.s3 = new(s3Files)
-	if bucket, ok := files.(*blobfs.FileIO); !ok || !bucket.As(&s.s3.client) {
+	var store s3Store
+	if bucket, ok := files.(*blobfs.FileIO); !ok || !bucket.As(&store.client) {
 		return fmt.Errorf("unexpected S3 file system %T", files)
 	}
+	s.Store = store
 	return nil
 }
 
-// upload sends a small file in one request and a large one in parts.
-type upload struct {
-	ctx         context.Context
-	client      *s3.Client
-	bucket, key *string
-	pending     []byte
-	id          *string // of a multipart upload that is not complete
-	parts       []types.CompletedPart
-}
-
-func (f *s3Files) create(ctx context.Context, location string) *upload {
-	bucket, key, _ := strings.Cut(strings.TrimPrefix(location, "s3://"), "/")
-	return &upload{ctx: ctx, client: f.client, bucket: &bucket, key: &key}
-}
-
-func (u *upload) Write(p []byte) (int, error) {
-	for written := 0; written < len(p); {
-		if len(u.pending) == partSize {
-			if err := u.sendPart(); err != nil {
-				return written, u.wrap(err)
-			}
-		}
-		n := min(len(p)-written, partSize-len(u.pending))
-		u.pending = append(u.pending, p[written:written+n]...)
-		written += n
+func splitS3(location string) (bucket, key *string, err error) {
+	scheme, rest, _ := strings.Cut(location, "://")
+	if scheme != "s3" && scheme != "s3a" {
+		return nil, nil, fmt.Errorf("%s is not on S3, and the warehouse is: set lake.warehouse", location)
 	}
-	return len(p), nil
+	b, k, _ := strings.Cut(rest, "/")
+	return &b, &k, nil
 }
 
-func (u *upload) sendPart() error {
-	if u.id == nil {
-		created, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
-			Bucket: u.bucket, Key: u.key, ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
-		if err != nil {
-			return err
-		}
-		u.id = created.UploadId
+func s3Error(action, location string, err error) error {
+	if err == nil {
+		return nil
 	}
-	number := aws.Int32(int32(len(u.parts) + 1))
-	sent, err := u.client.UploadPart(u.ctx, &s3.UploadPartInput{Bucket: u.bucket, Key: u.key, UploadId: u.id,
-		PartNumber: number, Body: bytes.NewReader(u.pending), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
+	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
+		err = fs.ErrNotExist
+	}
+	return classify(fmt.Errorf("%s %s: %w", action, location, err))
+}
+
+func (s s3Store) CreateFile(ctx context.Context, location string) (File, error) {
+	bucket, key, err := splitS3(location)
+	if err != nil {
+		return nil, err
+	}
+	return &upload{ctx: ctx, client: s.client, bucket: bucket, key: key}, nil
+}
+
+func (s s3Store) ReadFile(ctx context.Context, location string) (content []byte, err error) {
+	err = s.get(ctx, location, nil, func(body io.Reader) (err error) {
+		content, err = io.ReadAll(body)
+		return err
+	})
+	return content, err
+}
+
+func (s s3Store) ReadRange(ctx context.Context, location string, offset int64, p []byte) error {
+	return s.get(ctx, location, new(fmt.Sprintf("bytes=%d-%d", offset, offset+int64(len(p))-1)), func(body io.Reader) error {
+		_, err := io.ReadFull(body, p)
+		return err
+	})
+}
+
+func (s s3Store) get(ctx context.Context, location string, byteRange *string, read func(io.Reader) error) error {
+	bucket, key, err := splitS3(location)
 	if err != nil {
 		return err
 	}
-	u.parts = append(u.parts, types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32})
-	u.pending = u.pending[:0]
-	return nil
-}
-
-func (u *upload) Close() error {
-	if u.id == nil {
-		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending)})
-		return u.wrap(err)
-	}
-	if err := u.sendPart(); err != nil {
-		return u.wrap(err)
-	}
-	_, err := u.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{Bucket: u.bucket, Key: u.key,
-		UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts}})
+	object, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: bucket, Key: key, Range: byteRange},
+		func(o *s3.Options) { o.DisableLogOutputChecksumValidationSkipped = true })
 	if err == nil {
-		u.id = nil
+		defer object.Body.Close()
+		err = read(object.Body)
 	}
-	return u.wrap(err)
+	return s3Error("read", location, err)
 }
 
-func (u *upload) Abort() {
-	if u.id == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
-	defer cancel()
-	_, _ = u.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: u.bucket, Key: u.key, UploadId: u.id})
-	u.id = nil
-}
-
-func (u *upload) wrap(err error) error {
+func (s s3Store) Remove(ctx context.Context, location string) error {
+	bucket, key, err := splitS3(location)
 	if err != nil {
-		return fmt.Errorf("write s3://%s/%s: %w", *u.bucket, *u.key, err)
+		return err
+	}
+	_, err = s.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: bucket, Key: key})
+	return s3Error("remove", location, err)
+}
+
+func (s s3Store) List(ctx context.Context, folder, prefix string, found func(string, time.Time)) error {
+	bucket, key, err := splitS3(folder + "/")
+	if err != nil {
+		return err
+	}
+	pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: bucket, Prefix: new(*key + prefix)})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return s3Error("list", folder, err)
+		}
+		for _, object := range page.Contents {
+			found(folder+"/"+strings.TrimPrefix(aws.ToString(object.Key), *key), aws.ToTime(object.LastModified))
+		}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/utils"
@@ -17,13 +19,18 @@ import (
 	"github.com/google/uuid"
 )
 
-// Storage holds a warehouse's files. It is safe for concurrent use.
-type Storage struct {
-	warehouse  string // a URL with no slash at its end
-	properties map[string]string
-	folder     string      // of a local warehouse
-	aws        *aws.Config // of an S3 warehouse
-	s3         *s3Files
+// Store holds files that never change, by URL. It is safe for concurrent use,
+// reports a missing file as fs.ErrNotExist, and marks the errors that may pass
+// with ErrUnavailable.
+type Store interface {
+	CreateFile(ctx context.Context, location string) (File, error)
+	ReadFile(ctx context.Context, location string) ([]byte, error)
+	// ReadRange fills all of p.
+	ReadRange(ctx context.Context, location string, offset int64, p []byte) error
+	// Remove succeeds if the file is gone already.
+	Remove(ctx context.Context, location string) error
+	// List calls found for each file below a folder whose path from there begins with prefix.
+	List(ctx context.Context, folder, prefix string, found func(location string, written time.Time)) error
 }
 
 // File is a file being written. After Close succeeds the file is durable;
@@ -31,6 +38,20 @@ type Storage struct {
 type File interface {
 	io.WriteCloser
 	Abort()
+}
+
+// Storage is a warehouse and its files.
+type Storage struct {
+	Store
+	warehouse  string // a URL with no slash at its end
+	properties map[string]string
+	folder     string      // of a local warehouse
+	aws        *aws.Config // of an S3 warehouse
+}
+
+// NewStorage returns the warehouse at a URL of a store.
+func NewStorage(store Store, warehouse string) *Storage {
+	return &Storage{Store: store, warehouse: warehouse}
 }
 
 // OpenStorage prepares access to a warehouse without touching it.
@@ -47,7 +68,7 @@ func OpenStorage(ctx context.Context, o Options) (*Storage, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.folder, s.warehouse = folder, "file://"+filepath.ToSlash(folder)
+		s.Store, s.folder, s.warehouse = localStore{}, folder, "file://"+filepath.ToSlash(folder)
 		useDurableFiles()
 	}
 	if strings.ContainsAny(s.warehouse, "%#?") {
@@ -64,24 +85,6 @@ func (s *Storage) context(ctx context.Context) context.Context {
 		return ctx
 	}
 	return utils.WithAwsConfig(ctx, s.aws)
-}
-
-// Files returns iceberg-go's view of the storage that holds location, for use
-// until ctx ends.
-func (s *Storage) Files(ctx context.Context, location string) (iceio.IO, error) {
-	return iceio.LoadFS(s.context(ctx), s.properties, location)
-}
-
-// CreateFile starts a file. Unlike iceberg-go's writers, it can be aborted and
-// holds at most one part of an upload in memory.
-func (s *Storage) CreateFile(ctx context.Context, location string) (File, error) {
-	if !strings.HasPrefix(location, "s3://") {
-		return createLocal(location)
-	}
-	if s.s3 == nil {
-		return nil, fmt.Errorf("%s is on S3 and the warehouse %s is not: set lake.warehouse", location, s.warehouse)
-	}
-	return s.s3.create(ctx, location), nil
 }
 
 // WriteFile writes a whole file.
@@ -113,13 +116,30 @@ func (s *Storage) Probe(ctx context.Context) error {
 	if err := s.WriteFile(ctx, location, []byte("lakefeed")); err != nil {
 		return err
 	}
-	files, err := s.Files(ctx, location)
-	if err != nil {
-		return err
-	}
-	f, err := files.Open(location)
-	if err == nil {
-		err = f.Close()
-	}
-	return errors.Join(err, files.Remove(location))
+	_, err := s.ReadFile(ctx, location)
+	return errors.Join(err, s.Remove(ctx, location))
 }
+
+// Files returns the storage as iceberg-go reads it, for use until ctx ends.
+// Opening a file reads all of it.
+func (s *Storage) Files(ctx context.Context) iceio.IO { return libraryFiles{ctx, s.Store} }
+
+type libraryFiles struct {
+	ctx   context.Context
+	store Store
+}
+
+func (f libraryFiles) Open(location string) (iceio.File, error) {
+	content, err := f.store.ReadFile(f.ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	return memoryFile{bytes.NewReader(content)}, nil
+}
+
+func (f libraryFiles) Remove(location string) error { return f.store.Remove(f.ctx, location) }
+
+type memoryFile struct{ *bytes.Reader }
+
+func (memoryFile) Close() error               { return nil }
+func (memoryFile) Stat() (fs.FileInfo, error) { return nil, errors.ErrUnsupported }

@@ -125,7 +125,7 @@ func (t *lakeTable) loads() int {
 }
 
 func (t *lakeTable) table() *table.Table {
-	files := func(ctx context.Context) (iceio.IO, error) { return t.storage.Files(ctx, t.Location()) }
+	files := func(ctx context.Context) (iceio.IO, error) { return t.storage.Files(ctx), nil }
 	return table.New(table.Identifier{t.name.Namespace, t.name.Table}, t.Metadata, "", files, nil)
 }
 

@@ -145,10 +145,7 @@ const maxDoubts = 4
 // Every attempt pins both branches, so of two attempts on one state at most one
 // lands, however late. No file of a failed attempt is deleted here.
 func (t *Table) swap(ctx context.Context, id string, prepare func(iceio.IO) ([]table.Update, error)) error {
-	files, err := t.catalog.Files(ctx, t.location)
-	if err != nil {
-		return err
-	}
+	files := t.catalog.Files(ctx)
 	landed := func(m table.Metadata) bool {
 		h, err := historyOf(m)
 		return err == nil && (commitID(h.Loading) == id || copyID(h) == id)

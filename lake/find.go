@@ -33,10 +33,7 @@ type Lookup struct {
 // It reads no delete file. A delete hides every older row of its key, so if a
 // key is live at all, its live row is the one with the highest sequence number.
 func (t *Table) Find(ctx context.Context, l Lookup) error {
-	files, err := t.catalog.Files(ctx, t.location)
-	if err != nil {
-		return err
-	}
+	files := t.catalog.Files(ctx)
 	s := newSearch(files, t.layout, l.Keys, t.layout.source.Key[0])
 	search := func(data []iceberg.DataFile) error {
 		for _, file := range data {

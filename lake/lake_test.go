@@ -191,8 +191,7 @@ func wantFound(t *testing.T, lake *Table, staged Commit, model rows, r *rand.Ran
 // wantTotals compares the summary, which engines plan by, with the manifests.
 func wantTotals(t *testing.T, lake *Table, resolved bool) {
 	t.Helper()
-	files, err := lake.catalog.Files(t.Context(), lake.location)
-	must(t, err)
+	files := lake.catalog.Files(t.Context())
 	totals := map[string]int64{}
 	for key, content := range map[string]iceberg.ManifestContent{"total-data-files": iceberg.ManifestContentData, "total-delete-files": iceberg.ManifestContentDeletes} {
 		entries, err := liveEntries(files, lake.head(), content)

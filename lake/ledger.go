@@ -94,10 +94,7 @@ func (l *Ledger) read(ctx context.Context) error {
 	if t.history.Copy == nil || t.history.Tampered() != "" {
 		return nil
 	}
-	files, err := l.catalog.Files(ctx, t.location)
-	if err != nil {
-		return err
-	}
+	files := l.catalog.Files(ctx)
 	entries, err := liveEntries(files, t.head(), iceberg.ManifestContentData)
 	if err != nil {
 		return err
@@ -228,10 +225,7 @@ func oldSnapshots(m table.Metadata) (old []table.Snapshot, removable bool) {
 // removeFiles deletes all files of expired snapshots. One that stays behind is
 // only an orphan.
 func (t *Table) removeFiles(ctx context.Context, expired []table.Snapshot) {
-	files, err := t.catalog.Files(ctx, t.location)
-	if err != nil {
-		return
-	}
+	files := t.catalog.Files(ctx)
 	for _, s := range expired {
 		manifests, _ := s.Manifests(files)
 		for _, m := range manifests {

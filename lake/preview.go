@@ -23,7 +23,7 @@ func (t *Table) Columns() []string {
 // Preview calls row for up to limit live rows of main, latest writes first. The
 // batch is valid only during the call.
 func (t *Table) Preview(ctx context.Context, limit int, row func(batch arrow.RecordBatch, row int)) error {
-	open := func(ctx context.Context) (iceio.IO, error) { return t.catalog.Files(ctx, t.location) }
+	open := func(ctx context.Context) (iceio.IO, error) { return t.catalog.Files(ctx), nil }
 	scan := table.New(table.Identifier{t.name.Namespace, t.name.Table}, t.metadata, "", open, nil).Scan()
 	tasks, err := scan.PlanFiles(ctx)
 	if err != nil {

@@ -185,10 +185,7 @@ func (r *resolver) write(ctx context.Context, positions map[string][]int64) ([]i
 // removeResolved deletes equality delete files that no snapshot ever named. One
 // that stays behind is only an orphan.
 func (t *Table) removeResolved(ctx context.Context, sets []FileSet) {
-	files, err := t.catalog.Files(ctx, t.location)
-	if err != nil {
-		return
-	}
+	files := t.catalog.Files(ctx)
 	for _, set := range sets {
 		for _, f := range set.deletes {
 			_ = files.Remove(f.FilePath())

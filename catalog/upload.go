@@ -1,0 +1,87 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// partSize is the smallest part that S3 takes.
+const partSize = 5 << 20
+
+// upload sends a small file in one request and a large one in parts. Unlike
+// iceberg-go's writers, it can be aborted and holds at most one part in memory.
+type upload struct {
+	ctx         context.Context
+	client      *s3.Client
+	bucket, key *string
+	pending     []byte
+	id          *string // of a multipart upload that is not complete
+	parts       []types.CompletedPart
+}
+
+func (u *upload) Write(p []byte) (int, error) {
+	for written := 0; written < len(p); {
+		if len(u.pending) == partSize {
+			if err := u.sendPart(); err != nil {
+				return written, u.wrap(err)
+			}
+		}
+		n := min(len(p)-written, partSize-len(u.pending))
+		u.pending = append(u.pending, p[written:written+n]...)
+		written += n
+	}
+	return len(p), nil
+}
+
+func (u *upload) sendPart() error {
+	if u.id == nil {
+		created, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
+			Bucket: u.bucket, Key: u.key, ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
+		if err != nil {
+			return err
+		}
+		u.id = created.UploadId
+	}
+	number := aws.Int32(int32(len(u.parts) + 1))
+	sent, err := u.client.UploadPart(u.ctx, &s3.UploadPartInput{Bucket: u.bucket, Key: u.key, UploadId: u.id,
+		PartNumber: number, Body: bytes.NewReader(u.pending), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
+	if err != nil {
+		return err
+	}
+	u.parts = append(u.parts, types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32})
+	u.pending = u.pending[:0]
+	return nil
+}
+
+func (u *upload) Close() error {
+	if u.id == nil {
+		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending)})
+		return u.wrap(err)
+	}
+	if err := u.sendPart(); err != nil {
+		return u.wrap(err)
+	}
+	_, err := u.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{Bucket: u.bucket, Key: u.key,
+		UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts}})
+	if err == nil {
+		u.id = nil
+	}
+	return u.wrap(err)
+}
+
+func (u *upload) Abort() {
+	if u.id == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)
+	defer cancel()
+	_, _ = u.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: u.bucket, Key: u.key, UploadId: u.id})
+	u.id = nil
+}
+
+func (u *upload) wrap(err error) error { return s3Error("write", "s3://"+*u.bucket+"/"+*u.key, err) }
