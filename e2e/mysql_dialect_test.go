@@ -49,14 +49,16 @@ func eachFlavor(t *testing.T, flavors []*mysqlFlavor, test func(*testing.T, *mys
 func TestMySQL(t *testing.T) {
 	eachFlavor(t, mysqlFlavors, func(t *testing.T, f *mysqlFlavor) {
 		conformance(t, f.dialect())
-		t.Run("OwnCases", func(t *testing.T) {
-			t.Parallel()
-			d := f.dialect()
-			if d.cases = "mysql/mysql_only"; f.options.MariaDB {
-				d.cases = "mysql/mariadb_only"
+		for folder, applies := range map[string]bool{"mysql_only": !f.options.MariaDB, "mariadb_only": f.options.MariaDB, "mixed_engines": !f.options.GTIDs} {
+			if applies {
+				t.Run(folder+"Cases", func(t *testing.T) {
+					t.Parallel()
+					d := f.dialect()
+					d.cases += "/" + folder
+					testCases(t, d)
+				})
 			}
-			testCases(t, d)
-		})
+		}
 	})
 }
 

@@ -57,13 +57,16 @@ func (s *source) openDump(ctx context.Context, from place, except *gtidSet, wait
 }
 
 func (d *dump) request(from place, except *gtidSet, wait bool) error {
-	const nonBlocking, throughGTIDs = 1, 4
+	const nonBlocking, annotations, throughGTIDs = 1, 2, 4
 	c, le := d.conn, binary.LittleEndian
 	// A server drops an earlier reader with the same name. MySQL goes by the
 	// UUID and MariaDB by the id, so both are drawn afresh, and id 0 drops nobody.
 	flags, id := uint16(nonBlocking), uint32(0)
 	if wait {
 		flags, id = 0, 1<<31|rand.Uint32()
+	}
+	if c.mariadb {
+		flags |= annotations
 	}
 	// NONE declares that checksums are understood, and leaves the one event that
 	// precedes a file's format without any.

@@ -33,6 +33,7 @@ const (
 	payloadEvent           = 40
 	taggedGTIDEvent        = 42
 
+	annotationEvent             = 160
 	mariadbGTIDEvent            = 162
 	mariadbGTIDListEvent        = 163
 	compressedQueryEvent        = 165
@@ -44,7 +45,7 @@ const (
 // statement's context or file, a comment, or a cluster's bookkeeping.
 func isInert(kind byte) bool {
 	switch kind {
-	case 3, 5, 9, 11, 13, 14, 17, 28, 29, 36, 37, 41, 160, 161, 164:
+	case 3, 5, 9, 11, 13, 14, 17, 28, 29, 36, 37, 41, annotationEvent, 161, 164:
 		return true
 	}
 	return false

@@ -218,7 +218,7 @@ func (p *jsonPrinter) opaque(code byte, data []byte) (err error) {
 		p.out = append(strconv.AppendUint(append(p.out, "base64:type"...), uint64(code), 10), ':')
 		for len(r.data) > 0 {
 			if p.out = base64.StdEncoding.AppendEncode(p.out, r.take(min(base64Line, len(r.data)))); len(r.data) > 0 {
-				p.out = append(p.out, '\n')
+				p.out = append(p.out, `\n`...)
 			}
 		}
 	}

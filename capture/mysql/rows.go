@@ -20,7 +20,8 @@ type decoder struct {
 	layouts       []layout
 	before, after []cell
 	// omitted is set whenever a value is left out.
-	omitted bool
+	omitted   bool
+	replacing bool
 
 	scratch  []byte
 	inflater inflater
@@ -64,10 +65,16 @@ type changes interface {
 	changed() error
 }
 
+// flagReplace is set here, not by the server, on the row events of a REPLACE in
+// MariaDB. It logs one as an update that leaves out the columns that went back
+// to their defaults, just as if they had not changed.
+const flagReplace = 0x8000
+
 // decodeRows appends every change of a row event.
 func (d *decoder) decodeRows(kind byte, body []byte, out changes) (err error) {
 	r := cursor{data: body}
-	r.take(8) // the table's id, and flags
+	r.take(6) // the table's id
+	d.replacing = r.uint(2)&flagReplace != 0
 	op := buffer.Update
 	switch kind {
 	case writeRowsEvent, writeRowsV1Event, compressedWriteRowsV1Event:
@@ -221,7 +228,7 @@ func (d *decoder) appendCell(v *buffer.Vector, i int, op buffer.Op) error {
 		return d.appendScratch(v, text, err)
 	case c.state == absent && op == buffer.Insert:
 		return d.appendDefault(v, f)
-	case f.Key > 0:
+	case f.Key > 0, c.state == absent && d.replacing:
 		return errNoValue
 	case c.state == isNull:
 		v.Null()

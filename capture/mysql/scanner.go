@@ -25,12 +25,14 @@ type scanner struct {
 	// checked says that the first file has been compared with the position.
 	checked bool
 
-	current  transaction
-	open     bool
-	kept     map[uint64]bool // by table id
-	inflater inflater
-	zstd     *zstd.Decoder
-	nested   bytes.Buffer
+	current transaction
+	open    bool
+	kept    map[uint64]bool // by table id
+	// replacing says that the row events in hand come from a REPLACE.
+	replacing bool
+	inflater  inflater
+	zstd      *zstd.Decoder
+	nested    bytes.Buffer
 }
 
 // openScanner reads from a position: by its place if it has one, else by its GTIDs.
@@ -171,7 +173,7 @@ func (sc *scanner) begin(o opening, e event) {
 	t := &sc.current
 	t.rows.truncate(0)
 	*t = transaction{opening: o, start: place{sc.dump.at.file, sc.dump.at.offset - uint64(e.size)}, rows: t.rows}
-	sc.open = true
+	sc.open, sc.replacing = true, false
 	clear(sc.kept)
 }
 
@@ -184,11 +186,17 @@ func (sc *scanner) takeOther(e event) error {
 			return errors.Join(sc.outside(), t.rows.add(e))
 		}
 		return errors.Join(sc.outside(), r.damage())
+	case e.kind == annotationEvent:
+		const enough = 1024 // for the comments before a verb
+		sc.replacing = sc.keep != nil && openStatement(statement{text: string(e.body[:min(len(e.body), enough)])}, 1).at("replace", "load")
 	case isRows(e.kind):
-		if sc.kept[r.uint(6)] {
-			return t.rows.add(e)
+		if !sc.kept[r.uint(6)] {
+			return sc.outside()
 		}
-		return sc.outside()
+		if sc.replacing && len(r.data) >= 2 {
+			r.data[1] |= flagReplace >> 8
+		}
+		return t.rows.add(e)
 	case !isInert(e.kind) && e.flags&flagIgnorable == 0:
 		// An incident, by which the server says that it failed to log something,
 		// or a kind of event that is newer than this code.

@@ -21,9 +21,10 @@ import (
 const idleConnections = 8
 
 type source struct {
-	endpoint *endpoint
-	log      *slog.Logger
-	charsets charsets
+	endpoint    *endpoint
+	log         *slog.Logger
+	charsets    charsets
+	lockTimeout time.Duration
 
 	mu     sync.Mutex
 	server server // the one that answered last
@@ -43,7 +44,7 @@ func Open(ctx context.Context, url, _ string, log *slog.Logger) (capture.Source,
 	if err != nil {
 		return nil, err
 	}
-	return &source{endpoint: e, log: log, server: c.server, idle: []*conn{c}}, nil
+	return &source{endpoint: e, log: log, lockTimeout: defaultLockTimeout, server: c.server, idle: []*conn{c}}, nil
 }
 
 func (s *source) Close() {

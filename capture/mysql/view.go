@@ -13,9 +13,9 @@ import (
 	"lakefeed/checkpoint"
 )
 
-// lockTimeout bounds the wait for a view's lock, behind which writers queue,
+// defaultLockTimeout bounds the wait for a view's lock, behind which writers queue,
 // and then the time that it is held.
-const lockTimeout = 10 * time.Second
+const defaultLockTimeout = 10 * time.Second
 
 // view is connections whose transactions all see one moment.
 type view struct {
@@ -115,10 +115,10 @@ func (s *source) beginLocked(ctx context.Context, v *view, tables []*capture.Tab
 	defer locker.close()
 	kind, began := "global", time.Now()
 	// lock_wait_timeout applies to each of several locks, and this to them all.
-	waiting, cancel := context.WithTimeout(ctx, lockTimeout+time.Second)
+	waiting, cancel := context.WithTimeout(ctx, s.lockTimeout+time.Second)
 	defer cancel()
 	err = locker.during(waiting, func() error {
-		err := locker.exec(fmt.Sprintf("SET lock_wait_timeout = %.0f", lockTimeout.Seconds()), "FLUSH TABLES WITH READ LOCK")
+		err := locker.exec(fmt.Sprintf("SET lock_wait_timeout = %.0f", s.lockTimeout.Seconds()), "FLUSH TABLES WITH READ LOCK")
 		if !isDenied(err) {
 			return err
 		}
@@ -130,7 +130,7 @@ func (s *source) beginLocked(ctx context.Context, v *view, tables []*capture.Tab
 		return locker.exec("LOCK TABLES " + strings.Join(names, ", "))
 	})
 	if hasCode(err, wire.ER_LOCK_WAIT_TIMEOUT) || errors.Is(err, context.DeadlineExceeded) {
-		return at, fmt.Errorf("the %s lock was not granted within %s: end the long query or transaction that holds it up, or set load.method: chunks", kind, lockTimeout)
+		return at, fmt.Errorf("the %s lock was not granted within %s: end the long query or transaction that holds it up, or set load.method: chunks", kind, s.lockTimeout)
 	}
 	if isMissing(err) {
 		return at, s.findMissing(ctx, tables, err)
@@ -139,7 +139,7 @@ func (s *source) beginLocked(ctx context.Context, v *view, tables []*capture.Tab
 		return at, err
 	}
 	locked := time.Now()
-	holding, cancel := context.WithTimeout(ctx, lockTimeout)
+	holding, cancel := context.WithTimeout(ctx, s.lockTimeout)
 	defer cancel()
 	for _, c := range v.all {
 		defer context.AfterFunc(holding, c.abort)()

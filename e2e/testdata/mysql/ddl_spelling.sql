@@ -8,6 +8,6 @@ ALTER TABLE t ADD wide varchar(4), DEFAULT CHARACTER SET = utf8mb4;
 SET sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES';
 ALTER TABLE "t" ADD "odd""one" enum('a\', 'b'), ADD stamp timestamp(2) NULL;
 SET NAMES latin1;
-ALTER TABLE t ADD ä int;
+ALTER TABLE t ADD `é` int;
 SET NAMES utf8mb4;
 INSERT INTO t VALUES (2, 'é', 1, '😀', 'a\', '2020-01-01 00:00:00.25', 3);

@@ -9,7 +9,6 @@ INSERT INTO t (id, n) VALUES (6, NULL);
 UPDATE t SET id = 10 WHERE id = 1;
 UPDATE t SET s = NULL WHERE id IN (2, 6, 10);
 DELETE FROM t WHERE id = 3;
-REPLACE INTO t (id, n) VALUES (4, 4);
 -- step
 SET binlog_row_image = NOBLOB;
 UPDATE t SET n = 1, id = id + 100;

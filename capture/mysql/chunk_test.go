@@ -1,0 +1,119 @@
+package mysql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+func discardRows(t *capture.Table) capture.Rows {
+	return capture.Rows{Batch: buffer.NewBatch(t.Schema), Added: func() error { return nil }}
+}
+
+func TestChunksFollowRowCounts(t *testing.T) {
+	const rows, perChunk = 60, 7
+	keys := []struct{ columns, key, values string }{
+		{"a bigint", "a", "IF(n < 50, n, n * 100000000000000000)"},
+		{"a bigint unsigned", "a", "18446744073709551615 - n"},
+		{"a int, b int, c int", "c, a, b", "n % 5, n, n % 2"},
+		{"a int, b int", "a, b DESC", "n % 4, n"},
+		{"a enum('z', '1', 'b', 'a'), b int", "a, b", "1 + n % 4, n"},
+		{"a int, b enum('z', 'b', 'a')", "a, b", "n DIV 3, 1 + n % 3"},
+		{"a set('z', 'y', 'x', 'w', 'v', 'u')", "a", "n"},
+		{"a varchar(9) COLLATE utf8mb4_unicode_ci", "a", "concat(elt(1 + n % 5, 'a', 'B', 'é', '''', '😀'), n)"},
+		{"a varchar(9) CHARSET latin1 COLLATE latin1_german2_ci", "a", "concat(elt(1 + n % 4, 'ä', 'af', 'Z', 'ß'), n)"},
+		{"a char(9) CHARSET utf16", "a", "concat(elt(1 + n % 2, 'a', 'B'), n)"},
+		{"a text", "a(4)", "concat(n, ' and more')"},
+		{"a binary(3)", "a", "char(n * 4)"},
+		{"a bit(64)", "a", "18446744073709551615 - n"},
+		{"a decimal(30, 20)", "a", "1 + n * 0.00000000000000000001"},
+		{"a float", "a", "n / 7"},
+		{"a double", "a", "n / 7e30"},
+		{"a timestamp(6), b date", "a, b", "'2020-01-01' + INTERVAL n DIV 2 MICROSECOND, '2020-01-01' + INTERVAL n DAY"},
+		{"a time(1), b year", "a, b", "sec_to_time((n DIV 2 - 15) * 100000.5), 1990 + n"},
+	}
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE numbers (n bigint) WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 60) SELECT n FROM r")
+		for i, k := range keys {
+			name := fmt.Sprint("t", i)
+			x.exec(fmt.Sprintf("CREATE TABLE %s (%s, PRIMARY KEY (%s))", name, k.columns, k.key), "INSERT INTO "+name+" SELECT "+k.values+" FROM numbers")
+			table := x.table(name)
+			all, sizes := x.load(table, perChunk)
+			want := append(slices.Repeat([]int{perChunk}, rows/perChunk), rows%perChunk)
+			if distinct := len(slices.Compact(texts(table.Schema, all))); !slices.Equal(sizes, want) || distinct != rows {
+				t.Errorf("key %s: chunks of %v with %d distinct rows, want %v", k.columns, sizes, distinct, want)
+			}
+
+			var every []int32
+			for row := range int32(all.Len()) {
+				every = append(every, row)
+			}
+			found := discardRows(table)
+			must(t, x.ReadKeys(x.ctx, table, all, every[1:], found))
+			if found.Batch.Len() != rows-1 {
+				t.Errorf("key %s: found %d rows by key, want %d", k.columns, found.Batch.Len(), rows-1)
+			}
+		}
+	})
+}
+
+func TestChunkOfAChangedTableIsStale(t *testing.T) {
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		for _, ddl := range []string{
+			"ALTER TABLE t CHANGE a b int, CHANGE b a int",
+			"ALTER TABLE t MODIFY k varchar(5) COLLATE utf8mb4_bin",
+			"DROP TABLE t",
+		} {
+			x.exec("DROP TABLE IF EXISTS t", "CREATE TABLE t (k varchar(5) PRIMARY KEY, a int, b int)", "INSERT INTO t VALUES ('a', 1, 2), ('B', 1, 2)")
+			table := x.table("t")
+			chunk, _, err := x.NextChunk(x.ctx, table, "", 1)
+			must(t, err)
+			x.exec(ddl)
+			wantStale(t, x.ReadChunk(x.ctx, table, chunk, discardRows(table)), "while it was being read")
+		}
+	})
+}
+
+func TestStoredChunkCannotCarrySQL(t *testing.T) {
+	key := []column{{Name: "id", Type: "int", Key: 1}}
+	for _, text := range []string{`{"from":["1) OR (1"]}`, `{"to":["1","2"]}`, `{`} {
+		if _, err := parseRange(text, key); err == nil || strings.Contains(err.Error(), text) {
+			t.Errorf("%s: got %v, want it refused and not repeated", text, err)
+		}
+	}
+}
+
+func TestViewIsExactlyItsPosition(t *testing.T) {
+	on(t, flavors, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY)")
+		table := x.table("t")
+		stop := x.keepInserting(2)
+		v, err := x.View(x.ctx, []*capture.Table{table}, 3, true)
+		must(t, err)
+		defer v.Close()
+		x.exec("INSERT INTO t VALUES ()")
+		stop()
+		seen := discardRows(table)
+		must(t, v.ReadChunk(x.ctx, table, keyRange{}.String(), seen))
+		all, _ := x.load(table, 1e6)
+		got := slices.Concat(texts(table.Schema, seen.Batch.Seal()), texts(table.Schema, x.follow(table, v.Position()).rows.Seal()))
+		slices.Sort(got)
+		wantRows(t, got, texts(table.Schema, all))
+	})
+}
+
+func TestViewGivesUpOnItsLock(t *testing.T) {
+	on(t, []*flavor{stock}, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (id int PRIMARY KEY)", "LOCK TABLES t WRITE")
+		x.lockTimeout /= 10
+		_, err := x.View(x.ctx, []*capture.Table{x.table("t")}, 1, true)
+		if err == nil || !strings.Contains(err.Error(), "lock was not granted") {
+			t.Fatalf("got %v, want a timeout", err)
+		}
+		x.exec("UNLOCK TABLES", "SET lock_wait_timeout = 5", "INSERT INTO t VALUES (1)") // no lock is left behind
+	})
+}

@@ -1,0 +1,246 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow/array"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+	"lakefeed/checkpoint"
+	"lakefeed/testenv"
+)
+
+// flavor is a server that the tests share, one test at a time.
+type flavor struct {
+	name    string
+	options testenv.MySQLOptions
+	once    sync.Once
+	server  *testenv.MySQL
+	err     error
+}
+
+var (
+	stock   = &flavor{name: "stock"}
+	withIDs = &flavor{name: "gtid", options: testenv.MySQLOptions{GTIDs: true, Settings: []string{"lower-case-table-names=1"}}}
+	maria   = &flavor{name: "mariadb", options: testenv.MySQLOptions{MariaDB: true}}
+	flavors = []*flavor{stock, withIDs, maria}
+
+	databases atomic.Int64
+)
+
+func TestMain(m *testing.M) {
+	testenv.Isolate()
+	code := m.Run()
+	for _, f := range flavors {
+		if f.server != nil {
+			f.server.Stop()
+		}
+	}
+	os.Exit(code)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// fixture is an empty database, with a source and a connection to it.
+type fixture struct {
+	*source
+	t        *testing.T
+	ctx      context.Context
+	flavor   *flavor
+	database string
+	admin    *conn
+}
+
+func on(t *testing.T, some []*flavor, test func(*testing.T, *fixture)) {
+	for _, f := range some {
+		t.Run(f.name, func(t *testing.T) {
+			f.once.Do(func() { f.server, f.err = testenv.StartMySQL(t.Context(), f.options) })
+			must(t, f.err)
+			ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+			defer cancel()
+			x := &fixture{t: t, ctx: ctx, flavor: f, database: fmt.Sprint("d", databases.Add(1))}
+			opened, err := Open(ctx, f.server.URL(x.database), "test", slog.New(slog.DiscardHandler))
+			must(t, err)
+			defer opened.Close()
+			x.source = opened.(*source)
+			x.admin, err = x.connect(ctx)
+			must(t, err)
+			defer x.admin.close()
+			x.exec("CREATE DATABASE "+x.database, "USE "+x.database)
+			test(t, x)
+		})
+	}
+}
+
+func (x *fixture) exec(statements ...string) {
+	x.t.Helper()
+	for _, sql := range statements {
+		if err := x.admin.exec(sql); err != nil {
+			x.t.Fatalf("%.200s: %v", sql, err)
+		}
+	}
+}
+
+func (x *fixture) value(sql string) string {
+	x.t.Helper()
+	row, err := x.admin.queryRow(sql)
+	must(x.t, err)
+	return row[0]
+}
+
+func (x *fixture) table(name string) *capture.Table {
+	x.t.Helper()
+	tables, err := x.Describe(x.ctx, []capture.Name{{Schema: x.database, Table: name}})
+	if must(x.t, err); len(tables) != 1 {
+		x.t.Fatalf("table %s is not described", name)
+	}
+	return tables[0]
+}
+
+func (x *fixture) now() *position {
+	x.t.Helper()
+	p, err := x.head(x.ctx)
+	must(x.t, err)
+	return p
+}
+
+// recorder is a sink for one table.
+type recorder struct {
+	table   *capture.Table
+	rows    *buffer.Batch
+	until   checkpoint.Position
+	reached checkpoint.Position
+	// onChange, if set, is called after each change.
+	onChange func()
+}
+
+var errReached = errors.New("the stream has reached the position")
+
+func (r *recorder) Begin(checkpoint.Position) {}
+
+func (r *recorder) Batch(int) *buffer.Batch { return r.rows }
+
+func (r *recorder) Changed() error {
+	if r.onChange != nil {
+		r.onChange()
+	}
+	return nil
+}
+
+func (r *recorder) Evolve(_ int, to *capture.Table, _ []int) error {
+	r.table, r.rows = to, buffer.NewBatch(to.Schema)
+	return nil
+}
+
+func (r *recorder) Commit(end checkpoint.Position, at time.Time) error { return r.Idle(end, at) }
+
+func (r *recorder) Idle(p checkpoint.Position, _ time.Time) error {
+	if r.reached = p; p.Covers(r.until) {
+		return errReached
+	}
+	return nil
+}
+
+// tryFollow streams a table from a position to the end of the log.
+func (x *fixture) tryFollow(t *capture.Table, from checkpoint.Position, onChange func()) (*recorder, error) {
+	r := &recorder{table: t, rows: buffer.NewBatch(t.Schema), until: x.now(), onChange: onChange}
+	st, err := x.Follow(x.ctx, from, []capture.Subscription{{Table: t, After: from}})
+	if err != nil {
+		return nil, err
+	}
+	defer st.Close()
+	if err := st.Run(x.ctx, r); !errors.Is(err, errReached) {
+		return r, err
+	}
+	return r, nil
+}
+
+func (x *fixture) follow(t *capture.Table, from checkpoint.Position) *recorder {
+	x.t.Helper()
+	r, err := x.tryFollow(t, from, nil)
+	must(x.t, err)
+	return r
+}
+
+// load returns a table's rows and the size of each chunk.
+func (x *fixture) load(t *capture.Table, chunkRows int64) (all *buffer.Record, sizes []int) {
+	x.t.Helper()
+	out := capture.Rows{Batch: buffer.NewBatch(t.Schema), Added: func() error { return nil }}
+	for cursor := ""; ; {
+		chunk, next, err := x.NextChunk(x.ctx, t, cursor, chunkRows)
+		if must(x.t, err); chunk == "" {
+			return out.Batch.Seal(), sizes
+		}
+		before := out.Batch.Len()
+		must(x.t, x.ReadChunk(x.ctx, t, chunk, out))
+		cursor, sizes = next, append(sizes, out.Batch.Len()-before)
+	}
+}
+
+// texts returns a record's rows, sorted.
+func texts(s *buffer.Schema, r *buffer.Record) []string {
+	rows := make([]string, r.Len())
+	for i := range rows {
+		var cells []string
+		for c := range s.Columns {
+			if text, ok := r.Column(c).(*array.LargeBinary); ok && text.IsValid(i) {
+				cells = append(cells, string(text.Value(i)))
+			} else {
+				cells = append(cells, r.Column(c).ValueStr(i))
+			}
+		}
+		rows[i] = strings.Join(cells, "|")
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+func wantRows(t *testing.T, got, want []string) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %d rows, want %d", len(got), len(want))
+	}
+	for i := range got {
+		if got[i] != want[i] {
+			at := 0
+			for at < min(len(got[i]), len(want[i])) && got[i][at] == want[i][at] {
+				at++
+			}
+			at = max(at-20, 0)
+			t.Fatalf("row %.30q differs from byte %d:\n got %+.60q\nwant %+.60q", want[i], at, got[i][at:], want[i][at:])
+		}
+	}
+}
+
+// wantStreamAsLoaded checks the inserts since a position against what the server reads.
+func (x *fixture) wantStreamAsLoaded(t *capture.Table, from checkpoint.Position) {
+	x.t.Helper()
+	loaded, _ := x.load(t, 1e6)
+	if loaded.Len() == 0 {
+		x.t.Fatal("there is no row to compare")
+	}
+	wantRows(x.t, texts(t.Schema, x.follow(t, from).rows.Seal()), texts(t.Schema, loaded))
+}
+
+func wantStale(t *testing.T, err error, reason string) {
+	t.Helper()
+	if stale, ok := errors.AsType[*capture.StaleError](err); !ok || !strings.Contains(stale.Reason, reason) {
+		t.Fatalf("got %v, want a StaleError that says %q", err, reason)
+	}
+}

@@ -1,0 +1,107 @@
+package mysql
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+
+	"lakefeed/capture"
+)
+
+// The text is every character of the first plane and some beyond, as far as each set has them.
+func TestEveryCharacterSetStreamsAsItLoads(t *testing.T) {
+	var text strings.Builder
+	for r := rune(1); r < 0x10400; r++ {
+		text.WriteRune(r)
+	}
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		sets, err := x.admin.query("SELECT character_set_name FROM information_schema.character_sets WHERE character_set_name <> 'binary'")
+		if must(t, err); len(sets) < 35 {
+			t.Fatalf("the server has only %d character sets", len(sets))
+		}
+		var columns, values, bytes []string
+		for _, set := range sets {
+			columns, values = append(columns, fmt.Sprintf("c_%[1]s mediumtext CHARSET %[1]s", set[0])), append(values, "convert(@text USING "+set[0]+")")
+			bytes = append(bytes, "@bytes")
+		}
+		every := make([]byte, 256)
+		for i := range every {
+			every[i] = byte(i)
+		}
+		x.exec("CREATE TABLE t (id int PRIMARY KEY, "+strings.Join(columns, ", ")+")", "SET @text = "+quoteString(text.String()), fmt.Sprintf("SET @bytes = x'%x'", every))
+		table, from := x.table("t"), x.now()
+		x.exec("INSERT INTO t VALUES (1, "+strings.Join(values, ", ")+")", "INSERT INTO t VALUES (2, "+strings.Join(bytes, ", ")+")")
+		x.wantStreamAsLoaded(table, from)
+	})
+}
+
+func TestJSONNumbersPrintAsTheServerDoes(t *testing.T) {
+	on(t, []*flavor{stock}, func(_ *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (id int PRIMARY KEY, doc json)")
+		table, from, random := x.table("t"), x.now(), rand.New(rand.NewPCG(1, 1))
+		var rows []string
+		for id := range 5000 {
+			number := (random.Float64() - 0.5) * math.Pow10(random.IntN(50)-25)
+			rows = append(rows, fmt.Sprintf("(%d, json_array(%s))", id, strconv.FormatFloat(number, 'e', random.IntN(18), 64)))
+		}
+		x.exec("INSERT INTO t VALUES " + strings.Join(rows, ", "))
+		x.wantStreamAsLoaded(table, from)
+	})
+}
+
+func TestDecimalsOfEveryShapeStreamAsTheyLoad(t *testing.T) {
+	on(t, []*flavor{stock}, func(_ *testing.T, x *fixture) {
+		var columns, values []string
+		for precision := 1; precision <= 65; precision += 2 {
+			for scale := 0; scale <= min(precision, 30); scale += 4 {
+				digits := strings.Repeat("9081726354", 7)
+				columns = append(columns, fmt.Sprintf("c%[1]d_%[2]d decimal(%[1]d, %[2]d)", precision, scale))
+				values = append(values, "SIGN0"+digits[:precision-scale]+"."+digits[1:scale+1]+"0")
+			}
+		}
+		x.exec("CREATE TABLE t (id int PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
+		table, from := x.table("t"), x.now()
+		for id, sign := range []string{"", "-"} {
+			x.exec(fmt.Sprintf("INSERT INTO t VALUES (%d, %s)", id, strings.ReplaceAll(strings.Join(values, ", "), "SIGN", sign)))
+		}
+		x.wantStreamAsLoaded(table, from)
+	})
+}
+
+func TestZeroDateInAKeyParks(t *testing.T) {
+	on(t, []*flavor{stock}, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (d date PRIMARY KEY)")
+		table, from := x.table("t"), x.now()
+		x.exec("INSERT INTO t VALUES ('2020-00-00')")
+		_, streamed := x.tryFollow(table, from, nil)
+		loaded := x.ReadChunk(x.ctx, table, keyRange{}.String(), discardRows(table))
+		for _, err := range []error{streamed, loaded} {
+			if _, ok := errors.AsType[*capture.ParkError](err); !ok || strings.Contains(err.Error(), "2020") {
+				t.Errorf("got %v, want a ParkError without the value", err)
+			}
+		}
+	})
+}
+
+func TestLabelThatTheCatalogGarbles(t *testing.T) {
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (id int PRIMARY KEY, e enum('plain', '😀'), s set('a', 'b😀')) CHARSET utf8mb4")
+		table, from := x.table("t"), x.now()
+		x.exec("INSERT INTO t VALUES (1, 'plain', 'a')")
+		x.wantStreamAsLoaded(table, from)
+		x.exec("INSERT INTO t VALUES (2, '😀', 'a')")
+		if _, err := x.tryFollow(table, from, nil); err == nil || !strings.Contains(err.Error(), "binlog_row_metadata") {
+			t.Fatalf("got %v, want the table parked with the setting that mends it", err)
+		}
+
+		x.exec("DELETE FROM t", "SET GLOBAL binlog_row_metadata = FULL")
+		defer x.exec("SET GLOBAL binlog_row_metadata = DEFAULT")
+		from = x.now()
+		x.exec("INSERT INTO t VALUES (2, '😀', 'a,b😀')")
+		x.wantStreamAsLoaded(table, from)
+	})
+}
