@@ -23,6 +23,7 @@ var mysqlDefaults = []string{
 	"skip-name-resolve",
 	"log-bin=binlog",
 	"relay-log=relay",
+	"character-set-server=utf8mb4", // as the makers' builds have it, and conda-forge's does not
 	"max-connections=500",
 	"innodb-buffer-pool-size=64M",
 	"innodb-flush-log-at-trx-commit=0",
@@ -35,7 +36,7 @@ var mysqlDefaults = []string{
 
 var (
 	mysqlOnlyDefaults   = []string{"mysqlx=OFF", "innodb-redo-log-capacity=32M", "innodb-log-writer-threads=OFF", "secure-file-priv=NULL"}
-	mariadbOnlyDefaults = []string{"binlog-format=ROW", "log-slave-updates", "innodb-log-file-size=32M", "character-set-server=utf8mb4"}
+	mariadbOnlyDefaults = []string{"binlog-format=ROW", "log-slave-updates", "innodb-log-file-size=32M"}
 
 	lastServerID atomic.Uint32
 )

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -56,16 +55,25 @@ func (c *charset) decode(text []byte, scratch *[]byte) []byte {
 	switch {
 	case c.next == nil && utf8.Valid(text), c.ascii && isASCII(text):
 		return text
-	case c.next == nil: // the server stores lone surrogates
-		return bytes.ToValidUTF8(text, []byte(string(utf8.RuneError)))
 	}
-	out := (*scratch)[:0]
+	out, next := (*scratch)[:0], c.next
+	if next == nil {
+		next = nextUTF8
+	}
 	for len(text) > 0 {
-		r, size := c.next(text)
+		r, size := next(text)
 		out, text = utf8.AppendRune(out, r), text[size:]
 	}
 	*scratch = out
 	return out
+}
+
+// nextUTF8 takes a lone surrogate, which the server stores, for one character.
+func nextUTF8(text []byte) (rune, int) {
+	if len(text) >= 3 && text[0] == 0xed && text[1] >= 0xa0 {
+		return utf8.RuneError, 3
+	}
+	return utf8.DecodeRune(text)
 }
 
 func isASCII[T string | []byte](text T) bool {
@@ -164,6 +172,7 @@ func (c *conn) readCharset(name string) (*charset, error) {
 		for _, row := range rows {
 			r, _ := utf8.DecodeRuneInString(row[1])
 			switch code := uint32(bigEndian([]byte(row[0]))); {
+			case row[1] == "": // eucjpms passes half a character as one
 			case len(shape) > 1:
 				page.longer[code] = r
 			case r != '?' || code < utf8.RuneSelf:

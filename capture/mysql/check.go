@@ -105,6 +105,8 @@ func (k *checker) checkDatabase(name string) error {
 	return nil
 }
 
+const unfilter = "remove binlog-do-db and binlog-ignore-db from the server's configuration, and restart it"
+
 // checkLog tries each right instead of reading the grants, which roles hide.
 func (s *source) checkLog(ctx context.Context, k *checker, names []capture.Name) error {
 	if format := k.settings["binlog_format"]; format != "ROW" {
@@ -129,10 +131,13 @@ func (s *source) checkLog(ctx context.Context, k *checker, names []capture.Name)
 	case err != nil:
 		return err
 	default:
+		if status[2] != "" || status[3] != "" {
+			k.warn("source", "the binary log has filters, which drop a TRUNCATE or other DDL by the session's database and not the table's", unfilter)
+		}
 		only, ignored := strings.Split(status[2], ","), strings.Split(status[3], ",")
 		for _, name := range names {
 			if status[2] != "" && !slices.Contains(only, name.Schema) || status[2] == "" && slices.Contains(ignored, name.Schema) {
-				k.park(name, "the binary log leaves its database out", "remove binlog-do-db and binlog-ignore-db from the server's configuration, and restart it")
+				k.park(name, "the binary log leaves its database out", unfilter)
 			}
 		}
 	}

@@ -45,6 +45,14 @@ type server struct {
 	foldsNames bool
 }
 
+// mode returns the lexer's mode for this kind of server.
+func (s server) mode() uint64 {
+	if s.mariadb {
+		return modeMariaDB
+	}
+	return 0
+}
+
 // serverError is a statement that the server refused.
 type serverError struct {
 	code    uint16

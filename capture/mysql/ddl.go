@@ -49,14 +49,29 @@ func changesRows(s statement) bool {
 }
 
 // writesSystemTable knows the heartbeats that hosted servers write to their own
-// database, where there are no triggers.
+// database, where there are no triggers. A stored function could write anywhere.
 func writesSystemTable(s statement) bool {
-	p := openStatement(s, leadingTokens)
+	const longest = 256
+	p := openStatement(s, longest)
+	if len(lexSome(s.text, s.mode, longest)) == longest {
+		return false
+	}
 	inserts := p.accept("insert", "into") || p.accept("replace", "into")
 	if !inserts && !p.accept("delete", "from") || p.table(s.database).Schema != "mysql" {
 		return false
 	}
-	return p.done() || p.at("(", "values", "set", "where") && !openStatement(s, len(s.text)).has("select")
+	if !p.done() && !p.at("(", "values", "set", "where") {
+		return false
+	}
+	for qualified := false; !p.done(); {
+		builtIn := !qualified && p.at("values", "in", "now", "unix_timestamp")
+		t := p.next()
+		if t.is("select") || t.kind != symbolToken && p.at("(") && !builtIn {
+			return false
+		}
+		qualified = t.is(".")
+	}
+	return true
 }
 
 func (p *parser) table(database string) capture.Name {

@@ -64,6 +64,10 @@ func (c *conn) describe(names []capture.Name) ([]*described, error) {
 	for i, n := range names {
 		quoted[i] = quoteString(n.Table)
 	}
+	cascades, err := c.findCascades(names)
+	if err != nil {
+		return nil, err
+	}
 	where := " WHERE table_schema = " + quoteString(names[0].Schema) + " AND table_name IN (" + strings.Join(quoted, ", ") + ")"
 	tables, err := c.query("SELECT table_name, table_type, engine, table_collation, table_rows FROM information_schema.tables" + where)
 	if err != nil {
@@ -100,18 +104,28 @@ func (c *conn) describe(names []capture.Name) ([]*described, error) {
 			continue
 		}
 		d.addIndexes(parts, c.mariadb)
-		// MariaDB hides foreign keys in information_schema from a user who can only read.
-		switch created, err := c.queryRow("SHOW CREATE TABLE " + quoteName(name)); {
-		case isMissing(err):
-			continue
-		case err == nil:
-			d.Cascades = hasCascade(lex(created[1], 0))
-		case !isDenied(err): // Check tells of missing rights
-			return nil, err
-		}
+		d.Cascades = cascades[name]
 		found = append(found, d)
 	}
 	return found, nil
+}
+
+// findCascades asks each table, as MariaDB hides foreign keys in information_schema
+// from a user who can only read.
+//
+// It must precede the other queries: unlike them it waits for DDL that is in the
+// log and not yet in the catalog, which a stream from now on would never meet.
+func (c *conn) findCascades(names []capture.Name) (map[capture.Name]bool, error) {
+	cascades := map[capture.Name]bool{}
+	for _, name := range names {
+		switch created, err := c.queryRow("SHOW CREATE TABLE " + quoteName(name)); {
+		case err == nil:
+			cascades[name] = hasCascade(lex(created[1], c.mode()))
+		case !isMissing(err) && !isDenied(err): // Check tells of missing rights
+			return nil, err
+		}
+	}
+	return cascades, nil
 }
 
 // catalogColumn is a row of information_schema.columns.
@@ -136,6 +150,8 @@ func (d *described) addColumn(from catalogColumn, mariadb bool) {
 		c.setDefault(tokens[0].text)
 	case mariadb && c.sqlType().family == textFamily, strings.Contains(from.extra, "default_generated"):
 		c.OtherDefault = true
+	case !mariadb && c.Type == "timestamp" && !strings.HasPrefix(from.value, "0000"):
+		c.OtherDefault = true // it is shown in the unknown zone of the session that declared it
 	default:
 		c.setDefault(from.value)
 	}

@@ -36,7 +36,7 @@ func lexSome(sql string, mode uint64, most int) (tokens []token) {
 			sql = sql[1:]
 		case c == '#' || strings.HasPrefix(sql, "--") && (len(sql) == 2 || sql[2] <= ' '):
 			_, sql, _ = strings.Cut(sql, "\n")
-		case strings.HasPrefix(sql, "/*!") || strings.HasPrefix(sql, "/*M!"):
+		case strings.HasPrefix(sql, "/*!") || mode&modeMariaDB != 0 && strings.HasPrefix(sql, "/*M!"):
 			_, sql, _ = strings.Cut(sql, "!")
 			sql, versioned = strings.TrimLeft(sql, "0123456789"), true
 		case strings.HasPrefix(sql, "/*"):

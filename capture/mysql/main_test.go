@@ -193,17 +193,20 @@ func (x *fixture) load(t *capture.Table, chunkRows int64) (all *buffer.Record, s
 	}
 }
 
+func cellText(r *buffer.Record, column, row int) string {
+	if text, ok := r.Column(column).(*array.LargeBinary); ok && text.IsValid(row) {
+		return string(text.Value(row))
+	}
+	return r.Column(column).ValueStr(row)
+}
+
 // texts returns a record's rows, sorted.
 func texts(s *buffer.Schema, r *buffer.Record) []string {
 	rows := make([]string, r.Len())
 	for i := range rows {
 		var cells []string
 		for c := range s.Columns {
-			if text, ok := r.Column(c).(*array.LargeBinary); ok && text.IsValid(i) {
-				cells = append(cells, string(text.Value(i)))
-			} else {
-				cells = append(cells, r.Column(c).ValueStr(i))
-			}
+			cells = append(cells, cellText(r, c, i))
 		}
 		rows[i] = strings.Join(cells, "|")
 	}

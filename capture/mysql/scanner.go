@@ -28,7 +28,8 @@ type scanner struct {
 	current transaction
 	open    bool
 	kept    map[uint64]bool // by table id
-	// replacing says that the row events in hand come from a REPLACE.
+	// replacing says that the row events in hand may come from a REPLACE in
+	// MariaDB: their statement is one, or the log does not have it.
 	replacing bool
 	inflater  inflater
 	zstd      *zstd.Decoder
@@ -143,6 +144,7 @@ func (sc *scanner) take(e event) error {
 		if err != nil || !sc.open {
 			return errors.Join(err, sc.outside())
 		}
+		s.mode |= sc.dump.conn.mode()
 		t.addStatement(s)
 	case xidEvent:
 		t.outcome = committed
@@ -173,7 +175,7 @@ func (sc *scanner) begin(o opening, e event) {
 	t := &sc.current
 	t.rows.truncate(0)
 	*t = transaction{opening: o, start: place{sc.dump.at.file, sc.dump.at.offset - uint64(e.size)}, rows: t.rows}
-	sc.open, sc.replacing = true, false
+	sc.open, sc.replacing = true, sc.dump.conn.mariadb
 	clear(sc.kept)
 }
 
@@ -188,13 +190,24 @@ func (sc *scanner) takeOther(e event) error {
 		return errors.Join(sc.outside(), r.damage())
 	case e.kind == annotationEvent:
 		const enough = 1024 // for the comments before a verb
-		sc.replacing = sc.keep != nil && openStatement(statement{text: string(e.body[:min(len(e.body), enough)])}, 1).at("replace", "load")
-	case isRows(e.kind):
-		if !sc.kept[r.uint(6)] {
-			return sc.outside()
+		if sc.keep != nil {
+			p := openStatement(statement{text: string(e.body[:min(len(e.body), enough)]), mode: modeMariaDB}, leadingTokens)
+			sc.replacing = p.done() || p.at("replace", "load")
 		}
-		if sc.replacing && len(r.data) >= 2 {
-			r.data[1] |= flagReplace >> 8
+	case isRows(e.kind):
+		const endsStatement = 1
+		id, flags := r.uint(6), r.take(2)
+		if r.short {
+			return errDamaged
+		}
+		if sc.replacing {
+			flags[1] |= flagReplace >> 8
+		}
+		if flags[0]&endsStatement != 0 {
+			sc.replacing = sc.dump.conn.mariadb
+		}
+		if !sc.kept[id] {
+			return sc.outside()
 		}
 		return t.rows.add(e)
 	case !isInert(e.kind) && e.flags&flagIgnorable == 0:

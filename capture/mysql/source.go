@@ -25,6 +25,8 @@ type source struct {
 	log         *slog.Logger
 	charsets    charsets
 	lockTimeout time.Duration
+	// auditInterval is the time between two looks of a stream at the catalog.
+	auditInterval time.Duration
 
 	mu     sync.Mutex
 	server server // the one that answered last
@@ -44,7 +46,8 @@ func Open(ctx context.Context, url, _ string, log *slog.Logger) (capture.Source,
 	if err != nil {
 		return nil, err
 	}
-	return &source{endpoint: e, log: log, lockTimeout: defaultLockTimeout, server: c.server, idle: []*conn{c}}, nil
+	return &source{endpoint: e, log: log, lockTimeout: defaultLockTimeout, auditInterval: time.Minute,
+		server: c.server, idle: []*conn{c}}, nil
 }
 
 func (s *source) Close() {
@@ -64,7 +67,7 @@ func (s *source) Claim(context.Context) error { return nil }
 // Prepare has nothing to do: the log carries every table.
 func (s *source) Prepare(context.Context, []capture.Name) error { return nil }
 
-// Drift finds nothing: DDL is in the log, where the stream meets it in order.
+// Drift finds nothing: only the stream can tell whether a change is in the log.
 func (s *source) Drift(_, _ string) string { return "" }
 
 func (s *source) current() server {

@@ -10,6 +10,8 @@ const (
 	modeMaxDB              = 1 << 12
 	modeNoBackslashEscapes = 1 << 20
 	modeStrict             = 3 << 21
+	// modeMariaDB is no server's bit. It is set here on what MariaDB has run.
+	modeMariaDB = 1 << 63
 )
 
 // statement is SQL text from the log, with the session that ran it. The text

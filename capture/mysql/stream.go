@@ -26,6 +26,8 @@ type followed struct {
 	decoder    *decoder // made when first needed
 	// mapped is the table map that the decoder is bound to, without its id.
 	mapped []byte
+	// ddlAhead says that an audit has seen the statement that will change its definition.
+	ddlAhead bool
 }
 
 func (f *followed) batch() *buffer.Batch { return f.stream.sink.Batch(f.index) }
@@ -55,7 +57,8 @@ type stream struct {
 	// from is the position that Follow was given.
 	from *position
 	// omitted says that a value was left out since the last Verify.
-	omitted atomic.Bool
+	omitted   atomic.Bool
+	nextAudit time.Time
 }
 
 func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []capture.Subscription) (capture.Stream, error) {
@@ -111,6 +114,9 @@ func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
 		return interrupted(ctx, err)
 	}
 	for ctx.Err() == nil {
+		if err := st.audit(ctx); err != nil {
+			return interrupted(ctx, err)
+		}
 		t, err := st.scanner.next()
 		switch {
 		case err != nil:
@@ -251,7 +257,7 @@ func (st *stream) parse(ctx context.Context, t *transaction) (statements []*ddl,
 
 func (f *followed) apply(e effect) error {
 	if e.evolved != nil {
-		f.definition, f.decoder, f.mapped = e.evolved, nil, nil
+		f.definition, f.decoder, f.mapped, f.ddlAhead = e.evolved, nil, nil, false
 		return f.stream.sink.Evolve(f.index, e.evolved.table(f.name), e.origins)
 	}
 	b := f.batch()
@@ -300,7 +306,7 @@ func (st *stream) deliver(kind byte, body []byte) error {
 	return err
 }
 
-// Verify has no DDL to look for, since the log has all of it.
+// Verify has no DDL to look for: Run meets it in the log, or in an audit.
 func (st *stream) Verify(ctx context.Context) error {
 	if !st.omitted.Swap(false) {
 		return nil

@@ -36,16 +36,16 @@ func (x *fixture) delayCommits() (undo func()) {
 	return func() { x.exec("SET GLOBAL sync_binlog = 0, GLOBAL binlog_group_commit_sync_delay = 0") }
 }
 
-// insertLate returns once an insert is in the log.
-func (x *fixture) insertLate(writers *sync.WaitGroup) {
+// logLate returns once a statement is in the log.
+func (x *fixture) logLate(writers *sync.WaitGroup, sql string) {
 	before, err := x.admin.logEnd()
 	must(x.t, err)
 	writers.Go(func() {
-		if err := x.flavor.server.Exec(x.ctx, "INSERT INTO "+x.database+".t VALUES ()"); err != nil {
+		if err := x.flavor.server.Exec(x.ctx, sql); err != nil {
 			x.t.Error(err)
 		}
 	})
-	must(x.t, x.await(x.ctx, "the insert", func() (bool, error) {
+	must(x.t, x.await(x.ctx, "the statement", func() (bool, error) {
 		now, err := x.admin.logEnd()
 		return now != before, err
 	}))
@@ -57,7 +57,7 @@ func TestSettleWaitsForALoggedCommit(t *testing.T) {
 		defer x.delayCommits()()
 		var writers sync.WaitGroup
 		defer writers.Wait()
-		x.insertLate(&writers)
+		x.logLate(&writers, "INSERT INTO "+x.database+".t VALUES ()")
 		if n := x.value("SELECT count(*) FROM t"); n != "0" {
 			t.Fatal("the logged row is visible already, so this proves nothing")
 		}
@@ -77,7 +77,7 @@ func TestSettleEndsOnABusyServer(t *testing.T) {
 		ctx, stop := context.WithCancel(x.ctx)
 		defer stop()
 		var writers sync.WaitGroup
-		x.insertLate(&writers)
+		x.logLate(&writers, "INSERT INTO "+x.database+".t VALUES ()")
 		writers.Go(func() {
 			for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
 				writers.Go(func() { _ = x.flavor.server.Exec(x.ctx, "INSERT INTO "+x.database+".t VALUES ()") })

@@ -1,4 +1,4 @@
--- DDL that was kept out of the log shows in the next table map.
+-- DDL that was kept out of the log causes a reload.
 -- loads t: 2
 CREATE TABLE t (id int PRIMARY KEY, v int);
 INSERT INTO t VALUES (1, 1);

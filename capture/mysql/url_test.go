@@ -1,0 +1,37 @@
+package mysql
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestURL(t *testing.T) {
+	for text, want := range map[string]endpoint{
+		"mysql://app:p%40ss@db/shop":                       {address: "db:3306", user: "app", password: "p@ss", database: "shop", mode: tlsPreferred},
+		"mariadb://app@[::1]:3307?ssl-mode=DISABLED":       {address: "[::1]:3307", user: "app", mode: tlsDisabled},
+		"mysql://db/a%20b?user=app&password=x&tls=true":    {address: "db:3306", user: "app", password: "x", database: "a b", mode: tlsVerifyIdentity},
+		"mysql://app@db/shop?sslmode=require&charset=utf8": {address: "db:3306", user: "app", database: "shop", mode: tlsRequired},
+	} {
+		got, err := parseURL(text)
+		must(t, err)
+		if verifies := got.tls != nil && !got.tls.InsecureSkipVerify; verifies != (want.mode == tlsVerifyIdentity) {
+			t.Errorf("%s: the server's name is verified: %t", text, verifies)
+		}
+		if want.tls, want.timeout = got.tls, got.timeout; *got != want {
+			t.Errorf("%s: got %+v, want %+v", text, *got, want)
+		}
+	}
+}
+
+func TestWrongURLIsNotRepeated(t *testing.T) {
+	for _, text := range []string{
+		"mysql://app:secret/word@db/shop", "mysql://app:1/secret@db", "mysql://app:1?secret@db/shop", "mysql://app:secret#@db/shop",
+		"mysql://app:secret%@db/shop", "mysql://app@db/shop?ssl-mode=secret", "mysql://app@db/shop?ssl-ca=/secret",
+		"mysql://app@db/shop?ssl-cert=/secret", "mysql://app@db/shop?timeout=secret", "mysql://:secret@db/shop",
+		"mysql://app:secret@db/shop?ssl-mode=required&tls=false",
+	} {
+		if err := CheckURL(text); err == nil || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%s: got %v, want it refused and not repeated", text, err)
+		}
+	}
+}
