@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/go-sql-driver/mysql"
@@ -49,7 +50,8 @@ func eachFlavor(t *testing.T, flavors []*mysqlFlavor, test func(*testing.T, *mys
 func TestMySQL(t *testing.T) {
 	eachFlavor(t, mysqlFlavors, func(t *testing.T, f *mysqlFlavor) {
 		conformance(t, f.dialect())
-		for folder, applies := range map[string]bool{"mysql_only": !f.options.MariaDB, "mariadb_only": f.options.MariaDB, "mixed_engines": !f.options.GTIDs} {
+		// GTIDs and full row metadata have no bearing on the cases in minimal_metadata, or forbid them.
+		for folder, applies := range map[string]bool{"mysql_only": !f.options.MariaDB, "mariadb_only": f.options.MariaDB, "minimal_metadata": f != gtidMySQL} {
 			if applies {
 				t.Run(folder+"Cases", func(t *testing.T) {
 					t.Parallel()
@@ -152,4 +154,16 @@ func mysqlText(value string, as iceberg.Type) string {
 		format = "cast(%s AS char CHARACTER SET utf8mb4)"
 	}
 	return fmt.Sprintf(format, value)
+}
+
+// The server is at +05:45, and the process in a third zone, with summer time.
+func TestMySQLCasesInAnotherZone(t *testing.T) {
+	const zone = "America/St_Johns"
+	_, err := time.LoadLocation(zone) // a process that cannot falls back to UTC
+	must(t, err)
+	t.Setenv("TZ", zone)
+	for _, name := range []string{"rows_binary_key_padding", "rows_case_only_key_change", "mysql_only/rows_connection_settings",
+		"rows_xa_and_savepoint", "types_common", "types_times"} {
+		t.Run(name, func(t *testing.T) { runCase(t, stockMySQL.dialect(), "testdata/mysql/"+name+".sql") })
+	}
 }

@@ -93,6 +93,7 @@ func TestMySQLReplica(t *testing.T) {
 			p.launch("run", "--once").exits(1, "lacks some of the transactions", "on_lost_position")
 			p.set("source.on_lost_position: reload")
 			p.once()
+			db.endXA("XA ROLLBACK 'across'") // the test's own reads would see its row
 			p.db = db
 			p.equal("accounts", "journal")
 		}

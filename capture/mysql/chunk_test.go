@@ -78,6 +78,27 @@ func TestChunkOfAChangedTableIsStale(t *testing.T) {
 	})
 }
 
+func TestNamesThatNeedQuotes(t *testing.T) {
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		const name, key = "a`b'c\\ .é;--", "k`'\\?"
+		x.exec("CREATE TABLE " + quote(name) + " (" + quote(key) + " varchar(9) PRIMARY KEY, `select` int)")
+		table, from := x.table(name), x.now()
+		x.exec("INSERT INTO " + quote(name) + ` VALUES ('\'', 1), ('\\', 2), ('?', 3)`)
+		x.wantStreamAsLoaded(table, from)
+		all, sizes := x.load(table, 2)
+		found := discardRows(table)
+		must(t, x.ReadKeys(x.ctx, table, all, []int32{0, 1, 2}, found))
+		problems, err := x.Check(x.ctx, []capture.Name{table.Name}, capture.Needs{Log: true, View: true})
+		if must(t, err); len(problems) > 0 || !slices.Equal(sizes, []int{2, 1}) || found.Batch.Len() != 3 {
+			t.Errorf("got problems %v, chunks of %v and %d rows by key", problems, sizes, found.Batch.Len())
+		}
+		x.exec("ALTER TABLE " + quote(name) + " RENAME COLUMN " + quote(key) + " TO " + quote(name))
+		if got, want := x.follow(table, from).table.Definition, x.table(name).Definition; got != want {
+			t.Errorf("\n got %s\nwant %s", got, want)
+		}
+	})
+}
+
 func TestStoredChunkCannotCarrySQL(t *testing.T) {
 	key := []column{{Name: "id", Type: "int", Key: 1}}
 	for _, text := range []string{`{"from":["1) OR (1"]}`, `{"to":["1","2"]}`, `{`} {

@@ -32,7 +32,7 @@ type flavor struct {
 
 var (
 	stock   = &flavor{name: "stock"}
-	withIDs = &flavor{name: "gtid", options: testenv.MySQLOptions{GTIDs: true, Settings: []string{"lower-case-table-names=1"}}}
+	withIDs = &flavor{name: "gtid", options: testenv.MySQLOptions{GTIDs: true, Settings: []string{"lower-case-table-names=1", "binlog-ignore-db=ignored"}}}
 	maria   = &flavor{name: "mariadb", options: testenv.MySQLOptions{MariaDB: true}}
 	flavors = []*flavor{stock, withIDs, maria}
 

@@ -3,6 +3,8 @@ package mysql
 import (
 	"sync"
 	"testing"
+
+	"lakefeed/capture"
 )
 
 // No row follows, and no table map would show any of these.
@@ -45,6 +47,17 @@ func TestUnloggedDDLIsFoundInATableMap(t *testing.T) {
 			"SET sql_log_bin = 0", "ALTER TABLE t MODIFY v int")
 		_, err := x.tryFollow(table, from, nil)
 		wantStale(t, err, "column `v` is not in the log")
+	})
+}
+
+func TestLogFiltersAreReported(t *testing.T) {
+	on(t, []*flavor{withIDs}, func(t *testing.T, x *fixture) {
+		x.exec("CREATE TABLE t (id int PRIMARY KEY)", "CREATE DATABASE IF NOT EXISTS ignored", "CREATE TABLE IF NOT EXISTS ignored.t (id int PRIMARY KEY)")
+		ignored := capture.Name{Schema: "ignored", Table: "t"}
+		problems, err := x.Check(x.ctx, []capture.Name{{Schema: x.database, Table: "t"}, ignored}, capture.Needs{Log: true})
+		if must(t, err); len(problems) != 2 || !problems[0].Warning || problems[0].Fix != unfilter || problems[1].Table != ignored {
+			t.Errorf("got %v, want a warning and the ignored table parked", problems)
+		}
 	})
 }
 
