@@ -17,6 +17,9 @@ lint:
 	go run ./testenv/cmd/importcheck
 	go vet -tags trino ./...
 	go run ./testenv/cmd/tool golangci-lint run
+	go run ./testenv/cmd/tool ruff check --no-cache --extend-select ANN,B,I,UP testenv/scripts
+	go run ./testenv/cmd/tool ruff format --no-cache --check testenv/scripts
+	go run ./testenv/cmd/tool mypy --strict --ignore-missing-imports --cache-dir /dev/null testenv/scripts
 
 demo: build
 	go run ./testenv/demo bin/lakefeed

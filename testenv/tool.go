@@ -24,13 +24,18 @@ type tool struct {
 	check func(ctx context.Context, path string) error
 }
 
-// Tool returns the path of a development tool, installing it if need be. It knows golangci-lint.
+// Tool returns the path of a development tool, installing it if need be.
 func Tool(ctx context.Context, name string) (string, error) {
-	if name != linterTool.program {
-		return "", fmt.Errorf("unknown tool %q: the only one is %s", name, linterTool.program)
+	switch name {
+	case linterTool.program:
+		return linterTool.find(ctx)
+	case "ruff", "mypy":
+		return pythonLinters.find(ctx, name)
 	}
-	return linterTool.find(ctx)
+	return "", fmt.Errorf("unknown tool %q: the tools are %s, ruff and mypy", name, linterTool.program)
 }
+
+var pythonLinters = virtualenv{"python-linters", []string{"ruff==0.17.8", "mypy==2.5.0"}}
 
 var linterTool = tool{
 	program: "golangci-lint",

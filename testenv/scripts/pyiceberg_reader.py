@@ -1,0 +1,33 @@
+"""Scans tables with PyIceberg, and answers in Arrow's stream format."""
+
+from functools import partial
+
+import pyarrow as pa
+from pyiceberg.catalog import Catalog, load_catalog
+from serve import Request, serve, settings
+
+
+def small(kind: pa.DataType) -> pa.DataType:
+    """Return the type with 32-bit offsets. PyIceberg gives either kind."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.list_(small(kind.value_type))
+    narrow = {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}
+    return narrow.get(kind, kind)
+
+
+def scan(catalog: Catalog, request: Request) -> bytes:
+    table = catalog.load_table((request["namespace"], request["table"]))
+    rows = table.scan(
+        row_filter=request["filter"] or "true",
+        selected_fields=tuple(request["columns"] or ["*"]),
+    ).to_arrow()
+    columns = [c.cast(small(c.type)).combine_chunks() for c in rows.columns]
+    batch = pa.record_batch(columns, names=rows.column_names)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as stream:
+        stream.write_batch(batch)
+    return bytes(sink.getvalue())
+
+
+if __name__ == "__main__":
+    serve(partial(scan, load_catalog("lakefeed", **settings())))

@@ -1,0 +1,111 @@
+package testenv
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+const icebergVersion = "1.11.0"
+
+var (
+	sparkPackages = virtualenv{"pyspark", []string{"pyspark==4.1.2"}}
+	sparkJars     = jarSet{
+		name: "spark-jars",
+		artifacts: []string{
+			"org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:" + icebergVersion,
+			"org.apache.iceberg:iceberg-aws-bundle:" + icebergVersion,
+			"org.postgresql:postgresql:42.7.13",
+		},
+		sha256: "9ab752fe151a59df870770932f459f727fd1793bb2f987fc770b705d8752a298",
+	}
+)
+
+// ReaderOptions say which lake an engine reads. Every field is required.
+type ReaderOptions = TrinoOptions
+
+// prepare creates the catalog's tables if they are missing.
+func (o ReaderOptions) prepare(ctx context.Context) error {
+	if o.CatalogURL == "" || o.Warehouse == "" || o.MinIO == nil {
+		return errors.New("the options need CatalogURL, Warehouse and MinIO")
+	}
+	return execPostgres(ctx, o.CatalogURL, icebergCatalogTables)
+}
+
+// Spark is a running Spark session in local mode, in the time zone UTC.
+type Spark struct{ script *scriptServer }
+
+// StartSpark starts a session whose default catalog is the given one. It is named lakefeed, since
+// Spark looks a JDBC catalog's tables up under its own name for it.
+func StartSpark(ctx context.Context, opts ReaderOptions) (*Spark, error) {
+	script, err := startSpark(ctx, opts)
+	if err != nil {
+		return nil, fmt.Errorf("start Spark: %w", err)
+	}
+	return &Spark{script}, nil
+}
+
+func startSpark(ctx context.Context, opts ReaderOptions) (*scriptServer, error) {
+	if err := opts.prepare(ctx); err != nil {
+		return nil, err
+	}
+	jdbc, err := jdbcProperties("", opts.CatalogURL)
+	if err != nil {
+		return nil, err
+	}
+	java, err := javaTool.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	classPath, err := sparkJars.find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const lake = "spark.sql.catalog.lakefeed"
+	settings := map[string]string{
+		"spark.sql.extensions":         "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+		"spark.sql.defaultCatalog":     "lakefeed",
+		lake:                           "org.apache.iceberg.spark.SparkCatalog",
+		lake + ".type":                 "jdbc",
+		lake + ".uri":                  jdbc[0].value,
+		lake + ".jdbc.user":            jdbc[1].value,
+		lake + ".jdbc.password":        jdbc[2].value,
+		lake + ".warehouse":            opts.Warehouse,
+		lake + ".cache-enabled":        "false",
+		lake + ".io-impl":              "org.apache.iceberg.aws.s3.S3FileIO",
+		lake + ".client.region":        awsRegion,
+		lake + ".s3.endpoint":          opts.MinIO.Endpoint,
+		lake + ".s3.path-style-access": "true",
+		lake + ".s3.access-key-id":     opts.MinIO.AccessKey,
+		lake + ".s3.secret-access-key": opts.MinIO.SecretKey,
+
+		"spark.master":                  "local[2]",
+		"spark.driver.memory":           "1g",
+		"spark.driver.host":             loopback,
+		"spark.driver.bindAddress":      loopback,
+		"spark.driver.extraClassPath":   classPath,
+		"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.io.tmpdir=.",
+		"spark.ui.enabled":              "false",
+		"spark.ui.showConsoleProgress":  "false",
+		"spark.sql.session.timeZone":    "UTC",
+		"spark.sql.shuffle.partitions":  "2",
+	}
+	env := append(opts.MinIO.awsEnv(), javaHome(java), "SPARK_LOCAL_IP="+loopback, "SPARK_LOCAL_HOSTNAME=localhost")
+	return startScript(ctx, "spark", sparkPackages, settings, env)
+}
+
+// Query runs a statement and returns each value as Spark casts it to a string, or as NULL. It is
+// safe for concurrent use.
+func (s *Spark) Query(ctx context.Context, sql string) ([][]string, error) {
+	answer, err := s.script.ask(ctx, map[string]string{"sql": sql})
+	if err != nil {
+		return nil, err
+	}
+	var rows [][]string
+	err = json.Unmarshal(answer, &rows)
+	return rows, err
+}
+
+// Stop ends the session. Its JVM exits when the script does.
+func (s *Spark) Stop() { s.script.stop() }
