@@ -16,8 +16,8 @@ const (
 	// Move is the second half of a key change. It directly follows the Delete
 	// of the old key, whose row supplies the omitted values.
 	Move
-
-	truncate
+	// Truncate removes every row. Its columns are null.
+	Truncate
 )
 
 const (
@@ -82,7 +82,7 @@ func (b *Batch) Truncate() {
 	for i := range b.vectors {
 		b.vectors[i].Null()
 	}
-	b.End(truncate)
+	b.End(Truncate)
 }
 
 // Commit ends the transaction that the latest rows belong to.
@@ -117,7 +117,7 @@ func (b *Batch) Size() int { return b.size }
 
 // Seal returns the rows so far and leaves the batch empty.
 func (b *Batch) Seal() *Record {
-	r := &Record{schema: b.schema, ops: b.ops, omitted: b.omitted, nulled: b.nulled, ends: b.ends,
+	r := &Record{schema: b.schema, ops: b.ops, omitted: b.omitted, nulled: b.nulled, ends: b.ends, size: b.size,
 		columns: make([]arrow.Array, len(b.vectors))}
 	for i := range b.vectors {
 		r.columns[i] = b.vectors[i].builder.NewArray()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
 )
 
 // Record is a sealed Batch. It never changes and is safe for concurrent use.
@@ -16,10 +17,20 @@ type Record struct {
 	omitted []bitset
 	nulled  []int64
 	ends    []int32
+	size    int
 }
+
+// Schema returns the shape of the rows.
+func (r *Record) Schema() *Schema { return r.schema }
+
+// Size returns the bytes that count against the Budget.
+func (r *Record) Size() int { return r.size }
 
 // Len returns the number of rows.
 func (r *Record) Len() int { return len(r.ops) }
+
+// Op returns what a row does.
+func (r *Record) Op(row int) Op { return r.ops[row] }
 
 // Column returns the values of the schema's i'th column. Dates and timestamps
 // are plain integers, and strings are a LargeBinary.
@@ -36,8 +47,8 @@ func (r *Record) AppendKey(dst []byte, row int) []byte {
 	return dst
 }
 
-// appendRow is AppendKey over every column.
-func (r *Record) appendRow(dst []byte, row int) []byte {
+// AppendRow is AppendKey over every column.
+func (r *Record) AppendRow(dst []byte, row int) []byte {
 	for _, c := range r.columns {
 		dst = appendOptional(dst, c, row)
 	}
@@ -51,28 +62,46 @@ func appendOptional(dst []byte, column arrow.Array, row int) []byte {
 	return appendValue(append(dst, 1), column, row)
 }
 
+// AppendInt32 is AppendKey for one value that is not in a record.
+func AppendInt32(dst []byte, x int32) []byte { return binary.LittleEndian.AppendUint32(dst, uint32(x)) }
+
+// AppendInt64 is AppendKey for one value that is not in a record.
+func AppendInt64(dst []byte, x int64) []byte { return binary.LittleEndian.AppendUint64(dst, uint64(x)) }
+
+// AppendBytes is AppendKey for one value that is not in a record.
+func AppendBytes(dst, x []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(x))), x...)
+}
+
+// AppendDecimal is AppendKey for one value that is not in a record.
+func AppendDecimal(dst []byte, x decimal128.Num) []byte {
+	return AppendInt64(AppendInt64(dst, int64(x.LowBits())), x.HighBits())
+}
+
+// AppendBool is AppendKey for one value that is not in a record.
+func AppendBool(dst []byte, x bool) []byte {
+	if x {
+		return append(dst, 1)
+	}
+	return append(dst, 0)
+}
+
 func appendValue(dst []byte, column arrow.Array, row int) []byte {
-	le := binary.LittleEndian
 	switch a := column.(type) {
 	case *array.Int64:
-		return le.AppendUint64(dst, uint64(a.Value(row)))
+		return AppendInt64(dst, a.Value(row))
 	case *array.LargeBinary:
-		v := a.Value(row)
-		return append(binary.AppendUvarint(dst, uint64(len(v))), v...)
+		return AppendBytes(dst, a.Value(row))
 	case *array.Int32:
-		return le.AppendUint32(dst, uint32(a.Value(row)))
+		return AppendInt32(dst, a.Value(row))
 	case *array.Decimal128:
-		v := a.Value(row)
-		return le.AppendUint64(le.AppendUint64(dst, v.LowBits()), uint64(v.HighBits()))
+		return AppendDecimal(dst, a.Value(row))
 	case *array.Float32:
-		return le.AppendUint32(dst, math.Float32bits(a.Value(row)))
+		return AppendInt32(dst, int32(math.Float32bits(a.Value(row))))
 	case *array.Float64:
-		return le.AppendUint64(dst, math.Float64bits(a.Value(row)))
+		return AppendInt64(dst, int64(math.Float64bits(a.Value(row))))
 	case *array.Boolean:
-		if a.Value(row) {
-			return append(dst, 1)
-		}
-		return append(dst, 0)
+		return AppendBool(dst, a.Value(row))
 	case *array.List:
 		start, end := a.ValueOffsets(row)
 		dst = binary.AppendUvarint(dst, uint64(end-start))

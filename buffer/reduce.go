@@ -32,7 +32,7 @@ func Reduce(r *Record, deleteAll bool) *Reduction {
 	out := &Reduction{record: r}
 	order := r.order()
 	for i := len(order) - 1; i >= 0; i-- {
-		if r.ops[order[i]] == truncate {
+		if r.ops[order[i]] == Truncate {
 			out.Truncated, order = true, order[i+1:]
 			break
 		}
@@ -99,12 +99,12 @@ func (r *Record) appendSettled(order []int32, start, end int32) []int32 {
 	var cancelled bitset
 	var image []byte
 	for row := start; row < end; row++ {
-		if r.ops[row] == truncate {
+		if r.ops[row] == Truncate {
 			order, start, cancelled = append(order, row), row+1, nil
 			clear(added)
 			continue
 		}
-		image = r.appendRow(image[:0], int(row))
+		image = r.AppendRow(image[:0], int(row))
 		same := added[string(image)]
 		switch {
 		case r.ops[row] != Delete:

@@ -86,6 +86,11 @@ type Schema struct {
 	DeferredKey bool
 }
 
+// Index returns the place of the column with a name, or -1.
+func (s *Schema) Index(name string) int {
+	return slices.IndexFunc(s.Columns, func(c Column) bool { return c.Name == name })
+}
+
 // Equal reports whether two schemas describe the same rows.
 func (s *Schema) Equal(other *Schema) bool {
 	return slices.Equal(s.Columns, other.Columns) && slices.Equal(s.Key, other.Key) && s.DeferredKey == other.DeferredKey

@@ -92,6 +92,14 @@ type Follower interface {
 	Follow(ctx context.Context, from checkpoint.Position, tables []Subscription) (Stream, error)
 }
 
+// Shadower is a Source whose log has one reader for each pipeline. The log of
+// any other can simply be followed twice.
+type Shadower interface {
+	// Shadow returns a source that holds all that the pipeline's log does now,
+	// and can Follow it once, beside the pipeline and without moving it.
+	Shadow(ctx context.Context) (Source, error)
+}
+
 // Subscription is one table of a stream. Up to After the stream says nothing of
 // it: no change, no Evolve and no error.
 type Subscription struct {

@@ -28,6 +28,7 @@ type encoder struct {
 	present  int // the definition level of a scalar that is not null
 	pageSize int
 	nans     int64
+	longest  int // of the row group's strings and binaries
 
 	scratch *scratch
 }
@@ -86,7 +87,7 @@ func (e *encoder) value(column arrow.Array, row int) parquet.Value {
 		return parquet.Int64Value(a.Value(row))
 	case *array.LargeBinary:
 		v := a.Value(row)
-		e.scratch.bytes += len(v)
+		e.scratch.bytes, e.longest = e.scratch.bytes+len(v), max(e.longest, len(v))
 		return parquet.ByteArrayValue(v)
 	case *array.Int32:
 		return parquet.Int32Value(a.Value(row))

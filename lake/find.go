@@ -1,13 +1,9 @@
 package lake
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/parquet-go/parquet-go"
 
 	"lakefeed/buffer"
@@ -33,117 +29,96 @@ type Lookup struct {
 // It reads no delete file. A delete hides every older row of its key, so if a
 // key is live at all, its live row is the one with the highest sequence number.
 func (t *Table) Find(ctx context.Context, l Lookup) error {
-	files := t.catalog.Files(ctx)
-	s := newSearch(files, t.layout, l.Keys, t.layout.source.Key[0])
-	search := func(data []iceberg.DataFile) error {
-		for _, file := range data {
-			err := s.file(file, nil, func(r *fileReader, group parquet.RowGroup, _ int64, rows []int64) error {
-				return r.readRows(group, rows, l.Columns, l.Memory, l.Found)
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+	s := t.newSearch(l.Keys, t.layout.source.Key[0], l.Memory)
+	search := func(f file) error {
+		return s.file(ctx, f, nil, func(r *fileReader, group parquet.RowGroup, offset int64, positions []uint32) error {
+			return r.readRows(group, offset, slices.Values(positions), l.Columns, func(found *buffer.Record, _ []uint32) error { return l.Found(found) })
+		})
 	}
 	for _, set := range slices.Backward(l.Staged) {
-		if err := search(set.data); err != nil {
-			return err
+		for _, f := range set.data {
+			if err := search(t.fileOf(f, 0)); err != nil {
+				return err
+			}
 		}
 	}
 	if l.Truncated || l.Keys.Len() == 0 {
 		return nil
 	}
 	// Our own last snapshot may have been compacted and expired since.
-	if err := t.refresh(ctx); err != nil {
+	if err := t.Refresh(ctx); err != nil {
 		return err
 	}
-	entries, err := liveEntries(files, t.head(), iceberg.ManifestContentData)
+	v, err := t.inventoryOf(ctx, t.head())
 	if err != nil {
 		return err
 	}
-	sortNewestFirst(entries)
-	data := make([]iceberg.DataFile, len(entries))
-	for i, e := range entries {
-		data[i] = e.DataFile()
+	for _, f := range slices.Backward(v.data) {
+		if err := search(f); err != nil {
+			return err
+		}
 	}
-	return search(data)
-}
-
-func sortNewestFirst(entries []iceberg.ManifestEntry) {
-	slices.SortStableFunc(entries, func(a, b iceberg.ManifestEntry) int { return cmp.Compare(b.SequenceNum(), a.SequenceNum()) })
+	return nil
 }
 
 // search finds keys in data files by reading key columns only, and only where
 // the bounds of the first allow a match.
 type search struct {
-	files  iceio.IO
-	layout *layout
+	table  *Table
 	keys   *buffer.KeySet
 	probe  probe
+	memory int
 }
 
 // newSearch is told which column of the set's record is the first of the key.
-func newSearch(files iceio.IO, l *layout, keys *buffer.KeySet, firstColumn int) *search {
-	return &search{files: files, layout: l, keys: keys, probe: newProbe(keys, firstColumn)}
+func (t *Table) newSearch(keys *buffer.KeySet, firstColumn, memory int) *search {
+	return &search{table: t, keys: keys, probe: newProbe(keys, firstColumn), memory: memory}
 }
 
-// file calls found for each row group with the rows whose keys are wanted, and
-// pass accept if there is one. offset is where the group begins in the file.
-func (s *search) file(file iceberg.DataFile, accept func(keys *buffer.Record, row int) bool,
-	found func(r *fileReader, group parquet.RowGroup, offset int64, rows []int64) error) (err error) {
-	first := s.layout.source.Key[0]
-	id := s.layout.fields[first].ID
-	if s.keys.Len() == 0 || !s.probe.overlaps(file.LowerBoundValues()[id], file.UpperBoundValues()[id]) {
+// file calls found for each row group with the positions whose keys are wanted,
+// and whose owners pass accept if there is one. The group begins at offset.
+func (s *search) file(ctx context.Context, f file, accept func(owner int) bool,
+	found func(r *fileReader, group parquet.RowGroup, offset int64, positions []uint32) error) error {
+	if s.keys.Len() == 0 || !s.probe.overlaps(f.low, f.high) {
 		return nil
 	}
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("look keys up in %s: %w", file.FilePath(), err)
-		}
-	}()
-	r, err := openFile(s.files, file, s.layout)
-	if err != nil {
-		return err
-	}
-	defer r.close()
-	var offset int64
-	for i, group := range r.parquet.RowGroups() {
-		stats := r.parquet.Metadata().RowGroups[i].Columns[r.leaves[first].Index()].MetaData.Statistics
-		if s.keys.Len() > 0 && s.probe.overlaps(stats.MinValue, stats.MaxValue) {
-			rows, err := s.matches(r, group, accept)
-			if err == nil {
-				err = found(r, group, offset, rows)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		offset += group.NumRows()
-	}
-	return nil
-}
-
-func (s *search) matches(r *fileReader, group parquet.RowGroup, accept func(*buffer.Record, int) bool) ([]int64, error) {
-	cursor := r.cursor(group, s.layout.source.Key)
-	defer cursor.close()
-	batch := buffer.NewBatch(s.layout.keys().source)
-	var rows []int64
-	for start := int64(0); start < group.NumRows() && s.keys.Len() > 0; start += rowsPerStep {
-		for row := start; row < min(start+rowsPerStep, group.NumRows()); row++ {
-			for i := range cursor {
-				if err := cursor[i].read(batch.Column(i), row); err != nil {
-					return nil, err
+	l := s.table.layout
+	return s.table.readFile(ctx, f, l, s.memory, func(r *fileReader) error {
+		var offset int64
+		for i, group := range r.parquet.RowGroups() {
+			stats := r.parquet.Metadata().RowGroups[i].Columns[r.leaves[l.source.Key[0]].Index()].MetaData.Statistics
+			if s.keys.Len() > 0 && s.probe.overlaps(stats.MinValue, stats.MaxValue) {
+				positions, err := s.matches(r, group, offset, accept)
+				if err == nil && len(positions) > 0 {
+					err = found(r, group, offset, positions)
+				}
+				if err != nil {
+					return err
 				}
 			}
-			batch.End(buffer.Insert)
+			offset += group.NumRows()
 		}
-		keys := batch.Seal()
-		for i := range keys.Len() {
-			if s.keys.Has(keys, i) && (accept == nil || accept(keys, i)) {
-				rows = append(rows, start+int64(i))
+		return ctx.Err()
+	})
+}
+
+func (s *search) matches(r *fileReader, group parquet.RowGroup, offset int64, accept func(int) bool) (positions []uint32, err error) {
+	source := r.layout.source
+	cursor := r.cursor(group, source.Key)
+	defer cursor.close()
+	var key []byte
+	for row := range group.NumRows() {
+		key = key[:0]
+		for i := range cursor {
+			values, err := cursor[i].at(row)
+			if err != nil {
+				return nil, err
 			}
+			key = appendKey(key, cursor[i].typ.Kind, values[0])
+		}
+		if owner, wanted := s.keys.Find(key); wanted && (accept == nil || accept(owner)) {
+			positions = append(positions, uint32(offset+row))
 		}
 	}
-	return rows, nil
+	return positions, nil
 }

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"lakefeed/buffer"
 	"lakefeed/catalog"
@@ -52,8 +52,15 @@ func newTable(t testing.TB, schema *buffer.Schema) *Table {
 	return created
 }
 
+// another returns the catalog as another process has it.
+func another(c *catalog.Catalog) *catalog.Catalog {
+	other := *c
+	other.Instance = uuid.NewString()[:len(c.Instance)]
+	return &other
+}
+
 func reopen(t *testing.T, old *Table) *Table {
-	opened, err := Open(t.Context(), old.catalog, old.name)
+	opened, err := Open(t.Context(), another(old.catalog), old.name)
 	must(t, err)
 	must(t, opened.Bind(old.layout.source))
 	return opened
@@ -72,7 +79,7 @@ func (r rows) record() (*buffer.Record, []int32) {
 }
 
 func writeSet(t *testing.T, to *Table, deleted, added rows) FileSet {
-	w := to.NewWriter(t.Context(), testMemory)
+	w := to.Format().NewWriter(t.Context(), testMemory)
 	must(t, w.Delete(deleted.record()))
 	must(t, w.Add(added.record()))
 	set, err := w.Close()
@@ -84,17 +91,31 @@ func step(load *checkpoint.Load, sets ...FileSet) Commit {
 	return Commit{Checkpoint: checkpoint.Checkpoint{Pipeline: "p", Source: "s", Offset: "o", Load: load}, Sets: sets, Memory: testMemory}
 }
 
-// wantRows reads main with iceberg-go.
+// wantRows reads main with iceberg-go, and with Preview.
 func wantRows(t *testing.T, from *Table, want rows) {
 	t.Helper()
-	got := rows{}
-	must(t, reopen(t, from).Preview(t.Context(), 1<<30, func(batch arrow.RecordBatch, row int) {
-		id := batch.Column(1).(*array.Int64).Value(row)
-		if _, twice := got[id]; twice {
-			t.Fatalf("key %d is there twice", id)
+	metadata, err := from.catalog.Load(t.Context(), from.name)
+	must(t, err)
+	files := func(ctx context.Context) (iceio.IO, error) { return from.catalog.Files(ctx), nil }
+	_, batches, err := table.New(table.Identifier{"n", "t"}, metadata, "", files, nil).Scan().ToArrowRecords(t.Context())
+	must(t, err)
+	got, shown := rows{}, rows{}
+	for batch, err := range batches {
+		must(t, err)
+		for row := range int(batch.NumRows()) {
+			id := batch.Column(1).(*array.Int64).Value(row)
+			if _, twice := got[id]; twice {
+				t.Fatalf("key %d is there twice", id)
+			}
+			got[id] = strings.Clone(batch.Column(0).ValueStr(row))
 		}
-		got[id] = strings.Clone(batch.Column(0).ValueStr(row))
+	}
+	must(t, reopen(t, from).Preview(t.Context(), 1<<30, func(r *buffer.Record, row int) {
+		shown[r.Column(1).(*array.Int64).Value(row)] = r.Text(0, row)
 	}))
+	if !maps.Equal(got, shown) {
+		t.Fatalf("Preview shows %d rows, which are not the %d that iceberg-go reads", len(shown), len(got))
+	}
 	if !maps.Equal(got, want) {
 		t.Fatalf("the table has %.300s, want %.300s", fmt.Sprint(got), fmt.Sprint(want))
 	}
@@ -123,7 +144,7 @@ func TestChunksGoUnderTheStream(t *testing.T) {
 		publish.ResolveDeletes = resolve
 		must(t, lake.Commit(t.Context(), publish))
 		wantRows(t, lake, rows{1: "streamed", 2: "untouched", 3: "last", 5: "untouched"})
-		if lake.metadata.SnapshotByName(loadBranch) != nil || (count(lake.head(), "total-equality-deletes") == 0) != resolve {
+		if lake.branch != nil || (count(lake.head(), "total-equality-deletes") == 0) != resolve {
 			t.Errorf("resolve=%t: after publishing, the summary is %v", resolve, summaryOf(lake.head()))
 		}
 	}
@@ -191,15 +212,12 @@ func wantFound(t *testing.T, lake *Table, staged Commit, model rows, r *rand.Ran
 // wantTotals compares the summary, which engines plan by, with the manifests.
 func wantTotals(t *testing.T, lake *Table, resolved bool) {
 	t.Helper()
-	files := lake.catalog.Files(t.Context())
-	totals := map[string]int64{}
-	for key, content := range map[string]iceberg.ManifestContent{"total-data-files": iceberg.ManifestContentData, "total-delete-files": iceberg.ManifestContentDeletes} {
-		entries, err := liveEntries(files, lake.head(), content)
-		must(t, err)
-		totals[key] = int64(len(entries))
-		for _, e := range entries {
-			totals[[]string{"total-records", "total-position-deletes", "total-equality-deletes"}[e.DataFile().ContentType()]] += e.DataFile().Count()
-		}
+	v, err := lake.inventoryOf(t.Context(), lake.head())
+	must(t, err)
+	totals := map[string]int64{totalDataFiles: int64(len(v.data)), totalDeleteFiles: int64(len(v.live) - len(v.data)),
+		totalRecords: 0, totalPositionDeletes: 0, totalEqualityDeletes: 0}
+	for _, f := range v.live {
+		totals[[]string{totalRecords, totalPositionDeletes, totalEqualityDeletes}[f.content]] += f.rows
 	}
 	for key, want := range totals {
 		if got := count(lake.head(), key); got != want {
@@ -237,9 +255,8 @@ func TestCommitWhoseReplyWasLostLandsOnce(t *testing.T) {
 	c := step(nil, writeSet(t, lake, nil, rows{1: "a"}))
 	c.Checkpoint.CommitID = "the same attempt"
 	for _, writer := range []*Table{reopen(t, lake), lake} {
-		must(t, writer.swap(t.Context(), c.Checkpoint.CommitID, func(files iceio.IO) ([]table.Update, error) {
-			return writer.prepare(t.Context(), files, c)
-		}))
+		prepare := func() ([]table.Update, error) { return writer.prepare(t.Context(), c) }
+		must(t, writer.swap(t.Context(), attempt{prepare, hasCheckpoint(c.Checkpoint.CommitID)}))
 	}
 	wantRows(t, lake, rows{1: "a"})
 	must(t, lake.Commit(t.Context(), step(nil)))
@@ -249,7 +266,7 @@ func TestCommitWhoseReplyWasLostLandsOnce(t *testing.T) {
 func foreignSnapshot(t *testing.T, lake *Table, operation table.Operation) {
 	other := reopen(t, lake)
 	s := *other.head()
-	s.ParentSnapshotID, s.SnapshotID, s.SequenceNumber = new(s.SnapshotID), rand.Int64(), other.metadata.LastSequenceNumber()+1
+	s.ParentSnapshotID, s.SnapshotID, s.SequenceNumber = new(s.SnapshotID), rand.Int64(), other.lastSequence+1
 	s.Summary = &table.Summary{Operation: operation, Properties: iceberg.Properties{"added-data-files": "1"}}
 	_, _, err := lake.catalog.Commit(t.Context(), lake.name, catalog.Change{Landed: func(table.Metadata) bool { return false },
 		Updates: []table.Update{table.NewAddSnapshotUpdate(&s), other.moveBranch(table.MainBranch, &s)}})
@@ -268,7 +285,7 @@ func TestCompactionIsToleratedAndAnEditIsNot(t *testing.T) {
 	other, restart := reopen(t, lake), step(&checkpoint.Load{})
 	restart.Restart = true
 	must(t, lake.Commit(t.Context(), restart))
-	if base := reopen(t, lake).History().Loading.Load.Base; base <= other.metadata.LastSequenceNumber() {
+	if base := reopen(t, lake).History().Loading.Load.Base; base <= other.lastSequence {
 		t.Errorf("the load's base is %d, which is not new", base)
 	}
 	must(t, lake.Commit(t.Context(), step(nil)))
@@ -282,7 +299,7 @@ func TestCompactionIsToleratedAndAnEditIsNot(t *testing.T) {
 func TestLedgerStaysSmallAndFences(t *testing.T) {
 	c := newCatalog(t)
 	open := func() *Ledger {
-		l, err := OpenLedger(t.Context(), c, "p")
+		l, err := OpenLedger(t.Context(), another(c), "p")
 		must(t, err)
 		return l
 	}
@@ -305,7 +322,7 @@ func TestLedgerStaysSmallAndFences(t *testing.T) {
 	for i := range 3 * ledgerSnapshots {
 		content.Offset = fmt.Sprint(i)
 		must(t, ledger.Commit(t.Context(), content))
-		if i == 2*ledgerSnapshots {
+		if i == 2*ledgerSnapshots-1 {
 			settled = files()
 		}
 	}
@@ -335,7 +352,7 @@ func BenchmarkWrite(b *testing.B) {
 	record, _ := content.record()
 	b.ReportAllocs()
 	for b.Loop() {
-		w := lake.NewWriter(context.Background(), 32<<20)
+		w := lake.Format().NewWriter(context.Background(), 32<<20)
 		must(b, w.AddAll(record))
 		_, err := w.Close()
 		must(b, err)

@@ -43,6 +43,9 @@ func (l *layout) parquetSchema(columns []int) *parquet.Schema {
 	for _, i := range columns {
 		t, field := l.source.Columns[i].Type, l.fields[i]
 		node := parquetLeaf(t)
+		if l == positionLayout && i == 0 { // one long path, in every row
+			node = parquet.Encoded(node, &parquet.RLEDictionary)
+		}
 		if list, ok := field.Type.(*iceberg.ListType); ok {
 			node = parquet.List(parquet.FieldID(parquet.Optional(node), list.ElementID))
 		}

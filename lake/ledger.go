@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
-	"github.com/google/uuid"
 
 	"lakefeed/buffer"
 	"lakefeed/catalog"
@@ -19,7 +18,7 @@ import (
 )
 
 const (
-	// ledgerSnapshots is how much history a ledger keeps.
+	// ledgerSnapshots is how much history a ledger keeps at least, and half of the most.
 	ledgerSnapshots = 20
 	ledgerMemory    = 4 << 20
 )
@@ -94,15 +93,14 @@ func (l *Ledger) read(ctx context.Context) error {
 	if t.history.Copy == nil || t.history.Tampered() != "" {
 		return nil
 	}
-	files := l.catalog.Files(ctx)
-	entries, err := liveEntries(files, t.head(), iceberg.ManifestContentData)
+	v, err := t.inventoryOf(ctx, t.main)
 	if err != nil {
 		return err
 	}
 	c := t.history.Copy
 	stored := &checkpoint.Ledger{Pipeline: c.Pipeline, Source: c.Source, Offset: c.Offset, SourceTime: c.SourceTime}
-	for _, e := range entries {
-		err := readAll(files, e.DataFile(), t.layout, ledgerMemory, func(record *buffer.Record) error {
+	for _, f := range v.data {
+		err := t.readAll(ctx, f, t.layout, ledgerMemory, func(record *buffer.Record) error {
 			for row := range record.Len() {
 				stored.Entries = append(stored.Entries, decodeEntry(record, row))
 			}
@@ -156,6 +154,14 @@ func encodeEntries(entries []checkpoint.Entry) *buffer.Record {
 	return b.Seal()
 }
 
+// TakenOver returns ErrFenced if the last commit was not made through this catalog.
+func (l *Ledger) TakenOver() error {
+	if l.Stored != nil && !strings.HasPrefix(copyID(l.table.history), l.catalog.Instance) {
+		return fmt.Errorf("pipeline %s: %w", l.name.Table, ErrFenced)
+	}
+	return nil
+}
+
 // Commit replaces the ledger's rows. It returns ErrFenced if another process
 // has committed since this one opened the ledger.
 func (l *Ledger) Commit(ctx context.Context, ledger checkpoint.Ledger) error {
@@ -166,8 +172,29 @@ func (l *Ledger) Commit(ctx context.Context, ledger checkpoint.Ledger) error {
 		}
 		l.table = t
 	}
+	id := l.table.newCommitID()
+	return l.commit(ctx, ledger, id, func(m table.Metadata, _ []int64) bool { return hasCheckpoint(id)(m) })
+}
+
+// Repoint names other snapshots of tables, in place of expired ones with the
+// same rows. It keeps the commit id, so a running pipeline is not fenced, and
+// only made to look at its tables again.
+func (l *Ledger) Repoint(ctx context.Context, snapshot func(checkpoint.Entry) int64) error {
+	ledger := *l.Stored
+	ledger.Entries = slices.Clone(ledger.Entries)
+	for i, e := range ledger.Entries {
+		ledger.Entries[i].SnapshotID = snapshot(e)
+	}
+	return l.commit(ctx, ledger, copyID(l.table.history), hasAnySnapshot, newPurge())
+}
+
+func hasAnySnapshot(m table.Metadata, ids []int64) bool {
+	return slices.ContainsFunc(ids, func(id int64) bool { return m.SnapshotByID(id) != nil })
+}
+
+func (l *Ledger) commit(ctx context.Context, ledger checkpoint.Ledger, id string, landed func(table.Metadata, []int64) bool, also ...table.Update) error {
 	t := l.table
-	w := t.NewWriter(ctx, ledgerMemory)
+	w := t.Format().NewWriter(ctx, ledgerMemory)
 	defer w.Abort()
 	if err := w.AddAll(encodeEntries(ledger.Entries)); err != nil {
 		return err
@@ -177,27 +204,35 @@ func (l *Ledger) Commit(ctx context.Context, ledger checkpoint.Ledger) error {
 		return err
 	}
 
-	c := checkpoint.Checkpoint{Pipeline: ledger.Pipeline, Source: ledger.Source, Offset: ledger.Offset,
-		SourceTime: ledger.SourceTime, CommitID: uuid.NewString()}
+	c := checkpoint.Checkpoint{Pipeline: ledger.Pipeline, Source: ledger.Source, Offset: ledger.Offset, SourceTime: ledger.SourceTime, CommitID: id}
+	var tried []int64
 	var expired []table.Snapshot
 	var removable bool
-	err = t.swap(ctx, c.CommitID, func(files iceio.IO) ([]table.Update, error) {
-		d := &draft{parent: t.head(), sequence: t.metadata.LastSequenceNumber() + 1, summary: c.Encode()}
+	err = t.swap(ctx, attempt{landed: func(m table.Metadata) bool { return landed(m, tried) }, prepare: func() ([]table.Update, error) {
+		d := &draft{parent: t.main, fresh: true, sequence: t.lastSequence + 1, summary: c.Encode()}
 		d.add(d.sequence, set.data)
-		snapshot, err := t.writeSnapshot(ctx, files, d)
+		snapshot, err := t.writeSnapshot(ctx, d)
 		if err != nil {
 			return nil, err
 		}
+		tried, expired = append(tried, snapshot.SnapshotID), nil
 		updates := []table.Update{table.NewAddSnapshotUpdate(snapshot), t.moveBranch(table.MainBranch, snapshot),
 			table.NewSetPropertiesUpdate(checkpoint.Copy{Checkpoint: c, Sequence: d.sequence}.Encode())}
-		expired, removable = oldSnapshots(t.metadata)
+		if updates = append(updates, also...); d.sequence%ledgerSnapshots != 0 {
+			return updates, nil
+		}
+		metadata, err := l.catalog.Load(ctx, l.name)
+		if err != nil {
+			return nil, err
+		}
+		expired, removable = oldSnapshots(metadata)
 		for _, s := range expired {
 			updates = append(updates, table.NewRemoveSnapshotsUpdate([]int64{s.SnapshotID}, false))
 		}
 		return updates, nil
-	})
+	}})
 	if err == nil && removable {
-		t.removeFiles(ctx, expired)
+		t.removeWhole(ctx, expired)
 	}
 	return err
 }
@@ -212,9 +247,7 @@ func oldSnapshots(m table.Metadata) (old []table.Snapshot, removable bool) {
 	removable = true
 	snapshots := m.Snapshots()
 	for i, s := range snapshots {
-		if c, _ := checkpoint.Decode(summaryOf(&s)); c == nil {
-			removable = false
-		}
+		removable = removable && isOurs(&s)
 		if i <= len(snapshots)-ledgerSnapshots && !named[s.SnapshotID] {
 			old = append(old, s)
 		}
@@ -222,21 +255,14 @@ func oldSnapshots(m table.Metadata) (old []table.Snapshot, removable bool) {
 	return old, removable
 }
 
-// removeFiles deletes all files of expired snapshots. One that stays behind is
+// removeWhole deletes all files of expired snapshots. One that stays behind is
 // only an orphan.
-func (t *Table) removeFiles(ctx context.Context, expired []table.Snapshot) {
-	files := t.catalog.Files(ctx)
+func (t *Table) removeWhole(ctx context.Context, expired []table.Snapshot) {
+	var g garbage
 	for _, s := range expired {
-		manifests, _ := s.Manifests(files)
-		for _, m := range manifests {
-			for e, err := range m.Entries(files, true) {
-				if err != nil {
-					break
-				}
-				_ = files.Remove(e.DataFile().FilePath())
-			}
-			_ = files.Remove(m.FilePath())
+		if t.collect(ctx, &g, s.ManifestList, nil) != nil {
+			return
 		}
-		_ = files.Remove(s.ManifestList)
 	}
+	_, _ = t.removeGarbage(ctx, &g)
 }

@@ -2,193 +2,155 @@ package lake
 
 import (
 	"context"
-	"maps"
 	"slices"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/parquet-go/parquet-go"
 
 	"lakefeed/buffer"
 )
 
-// positionLayout is that of a position delete file, with Iceberg's reserved ids.
-var positionLayout = &layout{
-	source: &buffer.Schema{Columns: []buffer.Column{
-		{Name: "file_path", Type: buffer.Type{Kind: buffer.String}}, {Name: "pos", Type: buffer.Type{Kind: buffer.Long}}}},
-	fields: []iceberg.NestedField{
-		{ID: 2147483546, Name: "file_path", Type: iceberg.PrimitiveTypes.String, Required: true},
-		{ID: 2147483545, Name: "pos", Type: iceberg.PrimitiveTypes.Int64, Required: true}},
+// resolution swaps delete files for position deletes that hide the same rows.
+type resolution struct {
+	removed []file
+	added   []iceberg.DataFile
+	// touched are the data files whose deletes change.
+	touched []file
 }
 
-func isEquality(e iceberg.ManifestEntry) bool {
-	return e.DataFile().ContentType() == iceberg.EntryContentEqDeletes
-}
-
-// resolve replaces the equality deletes of a draft, and those that it would
-// keep, by the positions of the rows that they hide.
-func (t *Table) resolve(ctx context.Context, files iceio.IO, d *draft, memory int) error {
-	var data, deletes []iceberg.ManifestEntry
-	d.entries = slices.DeleteFunc(d.entries, func(e iceberg.ManifestEntry) bool {
-		switch {
-		case e.Status() != iceberg.EntryStatusADDED:
-			return false
-		case isEquality(e):
-			deletes = append(deletes, e)
-			return true
-		}
-		data = append(data, e)
-		return false
-	})
-	inherited, err := d.dropEqualityDeletes(files)
-	if deletes = append(deletes, inherited...); err != nil || len(deletes) == 0 {
-		return err
-	}
-	if d.keep {
-		old, err := liveEntries(files, d.parent, iceberg.ManifestContentData)
-		if err != nil {
-			return err
-		}
-		data = append(data, old...)
-	}
-	sortNewestFirst(data)
-	sortNewestFirst(deletes)
-
-	// On a table that was exact and resolved, a delete hides only its key's
-	// newest row. Otherwise it may hide several, so every file is searched, and
-	// for as many deletes at once as fit.
-	r := resolver{table: t, files: files, data: data, newestOnly: len(inherited) == 0 && t.history.Loading == nil, memory: memory}
+// resolve finds the rows that some equality deletes hide. It also splits other
+// engines' shared position delete files, and drops those with no data file.
+func (t *Table) resolve(ctx context.Context, v *inventory, deletes []file, memory int) (*resolution, error) {
+	r := &resolution{removed: slices.Concat(deletes, v.shared, v.dangling())}
+	found := map[string]*roaring.Bitmap{}
 	for len(deletes) > 0 {
-		var written []iceberg.DataFile
-		if deletes, written, err = r.resolveSome(ctx, deletes); err != nil {
-			return err
+		n := fitting(deletes, memory)
+		if err := t.locate(ctx, v.data, deletes[:n], found, memory); err != nil {
+			return nil, err
 		}
-		d.add(d.sequence, written)
+		deletes = deletes[n:]
 	}
-	return nil
-}
-
-// dropEqualityDeletes takes the parent's out of the draft and returns them.
-func (d *draft) dropEqualityDeletes(files iceio.IO) (dropped []iceberg.ManifestEntry, err error) {
-	if !d.keep || count(d.parent, "total-equality-deletes") == 0 {
-		return nil, nil
-	}
-	manifests, err := liveManifests(files, d.parent)
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range manifests {
-		if m.ManifestContent() != iceberg.ManifestContentDeletes {
+	for _, data := range v.data {
+		own, all, more := v.positions[data.path], v.deletesOf(data), found[data.path]
+		if more == nil && len(all) == len(own) {
 			continue
 		}
-		d.replaced = append(d.replaced, m.FilePath())
-		for e, err := range m.Entries(files, true) {
-			switch {
-			case err != nil:
-				return nil, err
-			case isEquality(e):
-				d.carry(e, iceberg.EntryStatusDELETED)
-				dropped = append(dropped, e)
-			default:
-				d.carry(e, iceberg.EntryStatusEXISTING)
-			}
+		hidden, err := t.readPositions(ctx, data, all, memory)
+		if err != nil {
+			return nil, err
+		}
+		before := hidden.GetCardinality()
+		if more != nil {
+			hidden.Or(more)
+		}
+		if hidden.IsEmpty() || hidden.GetCardinality() == before && len(all) == len(own) {
+			continue // only rows that were dead already
+		}
+		written, err := t.writePositions(ctx, data, hidden, memory)
+		if err != nil {
+			return nil, err
+		}
+		r.removed, r.added, r.touched = append(r.removed, own...), append(r.added, written...), append(r.touched, data)
+	}
+	return r, nil
+}
+
+// fitting returns how many of the files' keys fit in memory, and at least one.
+func fitting(deletes []file, memory int) int {
+	const keyCost = 96 // in a batch, a set and a probe, apart from its text
+	size := int64(0)
+	for n, f := range deletes {
+		if size += f.rows*(keyCost+2*int64(len(f.high))) + 4*f.size; size > int64(memory) && n > 0 {
+			return n
 		}
 	}
-	return dropped, nil
+	return len(deletes)
 }
 
-type resolver struct {
-	table      *Table
-	files      iceio.IO
-	data       []iceberg.ManifestEntry // newest first
-	newestOnly bool
-	memory     int
-}
-
-// resolveSome resolves the first of the deletes, which are newest first, and
-// returns the rest.
-func (r *resolver) resolveSome(ctx context.Context, deletes []iceberg.ManifestEntry) (rest []iceberg.ManifestEntry, written []iceberg.DataFile, err error) {
-	keyLayout := r.table.layout.keys()
+// locate adds to found, by data file, the rows that equality deletes hide.
+func (t *Table) locate(ctx context.Context, data, deletes []file, found map[string]*roaring.Bitmap, memory int) error {
+	keyLayout := t.layout.keys()
 	batch := buffer.NewBatch(keyLayout.source)
-	var ends []int // where each delete file's keys end in the batch
-	for _, e := range deletes {
-		if len(ends) > 0 && (r.newestOnly || batch.Size() >= r.memory/2) {
-			break
-		}
-		err := readAll(r.files, e.DataFile(), keyLayout, r.memory/8, func(keys *buffer.Record) error {
+	ends := make([]int, len(deletes)) // where each file's keys end in the batch
+	for i, f := range deletes {
+		err := t.readAll(ctx, f, keyLayout, memory/4, func(keys *buffer.Record) error {
 			batch.Append(keys)
 			return nil
 		})
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
-		ends = append(ends, batch.Len())
+		ends[i] = batch.Len()
 	}
 	// A key's owner is the newest file that deletes it.
-	keys, row := buffer.NewKeySet(batch.Seal()), 0
-	for owner, end := range ends {
-		for ; row < end; row++ {
-			keys.Add(int32(row), owner)
+	keys, owner := buffer.NewKeySet(batch.Seal()), len(deletes)-1
+	for row := ends[owner] - 1; row >= 0; row-- {
+		for owner > 0 && row < ends[owner-1] {
+			owner--
 		}
+		keys.Add(int32(row), owner)
 	}
 
-	s := newSearch(r.files, r.table.layout, keys, 0)
-	positions := map[string][]int64{}
-	for _, e := range r.data {
-		if e.SequenceNum() >= deletes[0].SequenceNum() {
-			continue
+	s := t.newSearch(keys, 0, memory/4)
+	for _, f := range data {
+		if f.sequence >= deletes[len(deletes)-1].sequence {
+			break
 		}
-		hidden := func(found *buffer.Record, row int) bool {
-			if r.newestOnly {
-				_, ok := keys.Take(found, row)
-				return ok
+		hides := func(owner int) bool { return f.sequence < deletes[owner].sequence }
+		err := s.file(ctx, f, hides, func(_ *fileReader, _ parquet.RowGroup, _ int64, positions []uint32) error {
+			if found[f.path] == nil {
+				found[f.path] = roaring.New()
 			}
-			return e.SequenceNum() < deletes[keys.Owner(found, row)].SequenceNum()
-		}
-		path := e.DataFile().FilePath()
-		err := s.file(e.DataFile(), hidden, func(_ *fileReader, _ parquet.RowGroup, offset int64, rows []int64) error {
-			for _, row := range rows {
-				positions[path] = append(positions[path], offset+row)
-			}
+			found[f.path].AddMany(positions)
 			return nil
 		})
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 	}
-	written, err = r.write(ctx, positions)
-	return deletes[len(ends):], written, err
+	return nil
 }
 
-// write sorts by path and then by position, as Iceberg requires.
-func (r *resolver) write(ctx context.Context, positions map[string][]int64) ([]iceberg.DataFile, error) {
-	w := r.table.newFileWriter(ctx, positionLayout, iceberg.EntryContentPosDeletes, r.memory/4)
-	defer w.abort()
-	batch := buffer.NewBatch(positionLayout.source)
-	for _, path := range slices.Sorted(maps.Keys(positions)) {
-		text := []byte(path)
-		for rows := range slices.Chunk(positions[path], rowsPerStep) {
-			for _, row := range rows {
-				batch.Column(0).Bytes(text)
-				batch.Column(1).Int64(row)
-				batch.End(buffer.Insert)
-			}
-			if err := w.writeAll(batch.Seal()); err != nil {
-				return nil, err
-			}
-		}
+// resolveDraft leaves a draft with no equality deletes, of its own or inherited.
+func (t *Table) resolveDraft(ctx context.Context, d *draft, memory int) error {
+	parent := d.parent
+	if d.truncate {
+		parent = nil
 	}
-	err := w.finish()
-	return w.done, err
+	isEquality := func(e iceberg.ManifestEntry) bool { return e.DataFile().ContentType() == iceberg.EntryContentEqDeletes }
+	if count(parent, totalEqualityDeletes) == 0 && !slices.ContainsFunc(d.added, isEquality) {
+		return nil
+	}
+	v, err := t.inventoryOf(ctx, parent)
+	if err != nil {
+		return err
+	}
+	for _, e := range d.added {
+		v.add(t.fileOf(e.DataFile(), e.SequenceNum()))
+	}
+	v.sort()
+	r, err := t.resolve(ctx, v, v.equality, memory)
+	if err != nil {
+		return err
+	}
+	d.added = slices.DeleteFunc(d.added, isEquality)
+	d.add(d.sequence, r.added)
+	d.remove(slices.DeleteFunc(r.removed, func(f file) bool { return f.manifest == "" })...)
+	return nil
 }
 
-// removeResolved deletes equality delete files that no snapshot ever named. One
-// that stays behind is only an orphan.
-func (t *Table) removeResolved(ctx context.Context, sets []FileSet) {
-	files := t.catalog.Files(ctx)
-	for _, set := range sets {
-		for _, f := range set.deletes {
-			_ = files.Remove(f.FilePath())
-		}
-	}
+// applies reports whether a resolution that was planned on one inventory holds
+// for another: its rows are where they were, and have the same deletes.
+func (r *resolution) applies(planned, now *inventory) bool {
+	gone := func(f file) bool { return now.live[f.path].path == "" }
+	return !slices.ContainsFunc(r.removed, gone) && !slices.ContainsFunc(r.touched, func(data file) bool {
+		return gone(data) || !samePaths(planned.deletesOf(data), now.deletesOf(data))
+	})
+}
+
+func samePaths(a, b []file) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(x file) bool {
+		return !slices.ContainsFunc(b, func(y file) bool { return x.path == y.path })
+	})
 }

@@ -14,7 +14,7 @@ import (
 // Bind says which rows the table holds as of its checkpoint. It returns an
 // error unless the table has exactly their shape.
 func (t *Table) Bind(source *buffer.Schema) error {
-	schema := t.metadata.CurrentSchema()
+	schema := t.schema
 	if head := t.head(); t.history.Loading != nil && head.SchemaID != nil {
 		schema = t.schemaByID(*head.SchemaID)
 	}
@@ -30,11 +30,44 @@ func (t *Table) Bind(source *buffer.Schema) error {
 	return nil
 }
 
+// bindCurrent binds the table to its own current schema, for work that has no source.
+func (t *Table) bindCurrent() error {
+	source := new(buffer.Schema)
+	for i, f := range t.schema.Fields() {
+		column, known := columnOf(f)
+		if !known {
+			return fmt.Errorf("column %q of lake table %s has the type %s, which lakefeed does not write", f.Name, t.name, f.Type)
+		}
+		if source.Columns = append(source.Columns, column); f.Required {
+			source.Key = append(source.Key, i)
+		}
+	}
+	t.layout = &layout{source: source, schema: t.schema, fields: t.schema.Fields()}
+	return nil
+}
+
+func columnOf(f iceberg.NestedField) (buffer.Column, bool) {
+	c, scalar := buffer.Column{Name: f.Name}, f.Type
+	if list, ok := scalar.(*iceberg.ListType); ok {
+		c.Type.List, scalar = true, list.Element
+	}
+	if decimal, ok := scalar.(iceberg.DecimalType); ok {
+		c.Type.Kind, c.Type.Precision, c.Type.Scale = buffer.Decimal, decimal.Precision(), decimal.Scale()
+		return c, true
+	}
+	for c.Type.Kind = buffer.Boolean; c.Type.Kind <= buffer.Binary; c.Type.Kind++ {
+		if c.Type.Kind != buffer.Decimal && scalarType(c.Type).Equals(scalar) {
+			return c, true
+		}
+	}
+	return c, false
+}
+
 // Reshape gives the table the schema of a load that is about to begin. It
 // becomes current when the load is published. A column keeps its field id only
 // if its name, type and role are the same.
 func (t *Table) Reshape(source *buffer.Schema) {
-	current := t.metadata.CurrentSchema().Fields()
+	current := t.schema.Fields()
 	kept := make([]*iceberg.NestedField, len(source.Columns))
 	for i := range kept {
 		if j := slices.IndexFunc(current, func(f iceberg.NestedField) bool { return fits(source, i, f) }); j >= 0 {
@@ -86,14 +119,14 @@ func widens(from, to buffer.Type) bool {
 
 func (t *Table) setSchema(source *buffer.Schema, kept []*iceberg.NestedField) {
 	nextID := 0
-	for _, s := range t.metadata.Schemas() {
+	for _, s := range t.schemas {
 		nextID = max(nextID, s.ID+1)
 	}
 	// An id that an uncommitted schema has used may be in staged files already.
-	t.lastFieldID = max(t.lastFieldID, t.metadata.LastColumnID())
+	t.lastFieldID = max(t.lastFieldID, t.lastColumnID)
 	schema := deriveSchema(source, kept, nextID, t.lastFieldID)
 	t.lastFieldID = max(t.lastFieldID, schema.HighestFieldID())
-	for _, s := range t.metadata.Schemas() {
+	for _, s := range t.schemas {
 		if s.Equals(schema) {
 			schema = s
 		}
@@ -107,19 +140,13 @@ func (t *Table) schemaUpdates(current bool) []table.Update {
 	if t.schemaByID(t.layout.schema.ID) == nil {
 		updates = append(updates, table.NewAddSchemaUpdate(t.layout.schema))
 	}
-	if current && t.layout.schema.ID != t.metadata.CurrentSchema().ID {
+	if current && t.layout.schema.ID != t.schema.ID {
+		if !binds(t.specByID(t.specID), t.layout.schema) {
+			updates = append(updates, table.NewSetDefaultSpecUpdate(t.unpartitioned().ID()))
+		}
 		updates = append(updates, table.NewSetCurrentSchemaUpdate(t.layout.schema.ID))
 	}
 	return updates
-}
-
-func (t *Table) schemaByID(id int) *iceberg.Schema {
-	for _, s := range t.metadata.Schemas() {
-		if s.ID == id {
-			return s
-		}
-	}
-	return nil
 }
 
 // deriveSchema takes ids and comments from the kept fields, and new ids from

@@ -61,7 +61,7 @@ func TestLookupReadsFilesOfAnOlderSchema(t *testing.T) {
 	b.Column(4).Int64(9)
 	b.End(buffer.Insert)
 	record := b.Seal()
-	w := lake.NewWriter(t.Context(), testMemory)
+	w := lake.Format().NewWriter(t.Context(), testMemory)
 	must(t, w.AddAll(record))
 	set, err := w.Close()
 	must(t, err)
@@ -88,16 +88,16 @@ func TestLookupReadsFilesOfAnOlderSchema(t *testing.T) {
 func TestNewSchemaBecomesCurrentAtTheSwap(t *testing.T) {
 	lake := newTable(t, schemaOf(long, integer, float))
 	must(t, lake.Commit(t.Context(), step(nil)))
-	before := lake.metadata.CurrentSchema()
+	before := lake.schema
 	lake.Reshape(schemaOf(long, long, float))
 	restart := step(&checkpoint.Load{})
 	restart.Restart = true
 	must(t, lake.Commit(t.Context(), restart))
-	if lake = reopen(t, lake); !lake.metadata.CurrentSchema().Equals(before) {
+	if lake = reopen(t, lake); !lake.schema.Equals(before) {
 		t.Fatal("readers of main saw the load's schema")
 	}
 	must(t, lake.Commit(t.Context(), step(nil)))
-	after := lake.metadata.CurrentSchema()
+	after := lake.schema
 	if after.Field(1).ID <= before.HighestFieldID() || after.Field(2).ID != before.Field(2).ID {
 		t.Errorf("from %s to %s: only the retyped column should have a new id", before, after)
 	}

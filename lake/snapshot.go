@@ -4,227 +4,230 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/apache/iceberg-go"
-	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// manifestsToMerge of one kind and size are merged by the next commit.
+	manifestsToMerge = 8
+	// mostManifestEntries ends a manifest.
+	mostManifestEntries = 4096
 )
 
 // draft is a snapshot before its manifests are written.
 type draft struct {
 	parent   *table.Snapshot
 	sequence int64
-	// keep carries the parent's files over; without it they are dropped.
-	keep bool
-	// replaced are the parent's manifests whose entries are all in entries.
-	replaced []string
-	// entries are added, carried over or recorded as removed, by their status.
-	entries []iceberg.ManifestEntry
-	summary map[string]string
+	added    []iceberg.ManifestEntry
+	// removed are files of the parent, by path.
+	removed map[string]file
+	// truncate removes all of the parent's files, deletes included. fresh does so
+	// without a record, which only engines that read changes would miss.
+	truncate, fresh bool
+	// scrub carries no record of an earlier removal over.
+	scrub bool
+	// operation is derived from the files unless it is set.
+	operation table.Operation
+	summary   map[string]string
 }
 
 // add puts files into the draft with the given data sequence number.
 func (d *draft) add(sequence int64, files []iceberg.DataFile) {
 	for _, f := range files {
-		d.entries = append(d.entries, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, &sequence, nil, f))
+		d.added = append(d.added, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, &sequence, nil, f))
 	}
 }
 
-// removeAll drops every file of the parent, deletes included, and records
-// each, for engines that read changes or clean up incrementally.
-func (d *draft) removeAll(files iceio.IO) error {
-	d.keep = false
-	for _, content := range []iceberg.ManifestContent{iceberg.ManifestContentData, iceberg.ManifestContentDeletes} {
-		live, err := liveEntries(files, d.parent, content)
-		if err != nil {
-			return err
-		}
-		for _, e := range live {
-			d.carry(e, iceberg.EntryStatusDELETED)
-		}
+func (d *draft) remove(files ...file) {
+	if d.removed == nil {
+		d.removed = map[string]file{}
 	}
-	return nil
-}
-
-// carry puts an entry of the parent into the draft, as existing or deleted.
-func (d *draft) carry(e iceberg.ManifestEntry, status iceberg.ManifestEntryStatus) {
-	d.entries = append(d.entries, iceberg.NewManifestEntry(status, new(e.SnapshotID()), new(e.SequenceNum()), e.FileSequenceNum(), e.DataFile()))
-}
-
-func liveEntries(files iceio.IO, s *table.Snapshot, content iceberg.ManifestContent) ([]iceberg.ManifestEntry, error) {
-	manifests, err := liveManifests(files, s)
-	if err != nil {
-		return nil, err
+	for _, f := range files {
+		d.removed[f.path] = f
 	}
-	var entries []iceberg.ManifestEntry
-	for _, m := range manifests {
-		if m.ManifestContent() != content {
-			continue
-		}
-		for e, err := range m.Entries(files, true) {
-			if err != nil {
-				return nil, fmt.Errorf("read %s: %w", m.FilePath(), err)
-			}
-			entries = append(entries, e)
-		}
-	}
-	return entries, nil
-}
-
-func liveManifests(files iceio.IO, s *table.Snapshot) ([]iceberg.ManifestFile, error) {
-	if s == nil {
-		return nil, nil
-	}
-	all, err := s.Manifests(files)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", s.ManifestList, err)
-	}
-	var live []iceberg.ManifestFile
-	for _, m := range all {
-		if m.HasAddedFiles() || m.HasExistingFiles() {
-			live = append(live, m)
-		}
-	}
-	return live, nil
 }
 
 // writeSnapshot writes a draft's manifests and manifest list.
-func (t *Table) writeSnapshot(ctx context.Context, files iceio.IO, d *draft) (*table.Snapshot, error) {
+func (t *Table) writeSnapshot(ctx context.Context, d *draft) (*table.Snapshot, error) {
 	s := &table.Snapshot{
-		SnapshotID:     rand.Int64N(1<<63-1) + 1,
-		SequenceNumber: d.sequence,
+		SnapshotID:       rand.Int64N(1<<63-1) + 1,
+		ParentSnapshotID: idOf(d.parent),
+		SequenceNumber:   d.sequence,
 		// Iceberg refuses time that runs backwards, as it may between machines.
-		TimestampMs: max(time.Now().UnixMilli(), t.metadata.LastUpdatedMillis()),
+		TimestampMs: max(time.Now().UnixMilli(), t.lastUpdated),
 		SchemaID:    new(t.layout.schema.ID),
-		Summary:     d.summarize(),
 	}
-	if d.parent != nil {
-		s.ParentSnapshotID = &d.parent.SnapshotID
-	}
-	stem := t.location + "/metadata/" + filePrefix + uuid.NewString()
-	s.ManifestList = stem + "-snap.avro"
-
-	var manifests []iceberg.ManifestFile
-	var uploads errgroup.Group
-	defer func() { _ = uploads.Wait() }()
-	for i, content := range []iceberg.ManifestContent{iceberg.ManifestContentData, iceberg.ManifestContentDeletes} {
-		m, encoded, err := t.encodeManifest(fmt.Sprintf("%s-m%d.avro", stem, i), s.SnapshotID, content, d.entries)
-		if err != nil {
+	w := &manifestWriter{ctx: ctx, table: t, snapshotID: s.SnapshotID, stem: t.location + "/metadata/" + t.prefix() + uuid.NewString()}
+	w.uploads.SetLimit(4)
+	defer func() { _ = w.uploads.Wait() }()
+	for _, e := range d.added {
+		if err := w.write(e); err != nil {
 			return nil, err
 		}
-		if m != nil {
-			manifests = append(manifests, m)
-			uploads.Go(func() error { return t.catalog.WriteFile(ctx, m.FilePath(), encoded) })
-		}
 	}
-	if d.keep {
-		kept, err := liveManifests(files, d.parent)
-		if err != nil {
-			return nil, err
-		}
-		manifests = append(manifests, slices.DeleteFunc(kept, func(m iceberg.ManifestFile) bool { return slices.Contains(d.replaced, m.FilePath()) })...)
+	kept, err := w.carryOver(d)
+	if err == nil {
+		err = w.close()
 	}
-	var list bytes.Buffer
-	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	uploads.Go(func() error { return t.catalog.WriteFile(ctx, s.ManifestList, list.Bytes()) })
-	return s, uploads.Wait()
+
+	var list bytes.Buffer
+	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, append(w.done, kept...)); err != nil {
+		return nil, err
+	}
+	s.ManifestList, s.Summary = w.stem+"-snap.avro", w.tally.summarize(d)
+	w.uploads.Go(func() error { return t.catalog.WriteFile(ctx, s.ManifestList, list.Bytes()) })
+	return s, w.uploads.Wait()
 }
 
-// encodeManifest returns nil if no entry has the given content.
-func (t *Table) encodeManifest(location string, snapshotID int64, content iceberg.ManifestContent, entries []iceberg.ManifestEntry) (iceberg.ManifestFile, []byte, error) {
-	var out bytes.Buffer
-	var w *iceberg.ManifestWriter
-	var err error
-	for _, e := range entries {
-		if (e.DataFile().ContentType() == iceberg.EntryContentData) != (content == iceberg.ManifestContentData) {
+// manifestKind is what the entries of one manifest share.
+type manifestKind struct {
+	content iceberg.ManifestContent
+	spec    int
+}
+
+// manifestWriter sorts one snapshot's entries into manifests.
+type manifestWriter struct {
+	ctx        context.Context
+	table      *Table
+	snapshotID int64
+	stem       string
+	open       []*openManifest
+	done       []iceberg.ManifestFile
+	uploads    errgroup.Group
+	tally      tally
+}
+
+type openManifest struct {
+	kind    manifestKind
+	encoded bytes.Buffer
+	writer  *iceberg.ManifestWriter
+	entries int
+}
+
+// carryOver copies the entries of those of the parent's manifests that lose a
+// file or are due to be merged, and returns the others.
+func (w *manifestWriter) carryOver(d *draft) (kept []iceberg.ManifestFile, err error) {
+	if d.fresh {
+		return nil, nil
+	}
+	manifests, err := w.table.liveManifests(w.ctx, d.parent)
+	if err != nil {
+		return nil, err
+	}
+	rewrite := dueToMerge(manifests)
+	for _, f := range d.removed {
+		rewrite[f.manifest] = true
+	}
+	for _, m := range manifests {
+		if !d.truncate && !rewrite[m.FilePath()] && (!d.scrub || m.DeletedDataFiles() == 0) {
+			kept = append(kept, m)
 			continue
 		}
-		if w == nil {
-			w, err = iceberg.NewManifestWriter(2, &out, *iceberg.UnpartitionedSpec, t.layout.schema, snapshotID, iceberg.WithManifestWriterContent(content))
-			if err != nil {
-				return nil, nil, err
+		err := w.table.eachEntry(w.ctx, m, func(e iceberg.ManifestEntry) error {
+			status := iceberg.EntryStatusEXISTING
+			if _, removed := d.removed[e.DataFile().FilePath()]; removed || d.truncate {
+				status = iceberg.EntryStatusDELETED
 			}
-		}
-		switch e.Status() {
-		case iceberg.EntryStatusDELETED:
-			err = w.Delete(e)
-		case iceberg.EntryStatusEXISTING:
-			err = w.Existing(e)
-		default:
-			err = w.Add(e)
-		}
+			return w.write(iceberg.NewManifestEntry(status, new(e.SnapshotID()), new(e.SequenceNum()), e.FileSequenceNum(), e.DataFile()))
+		})
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	if w == nil {
-		return nil, nil, nil
-	}
-	if err := w.Close(); err != nil {
-		return nil, nil, err
-	}
-	m, err := w.ToManifestFile(location, int64(out.Len()))
-	return m, out.Bytes(), err
+	return kept, nil
 }
 
-// counters are the totals of a snapshot summary, each with the keys that say
-// what the snapshot added and removed, and what a file contributes.
-var counters = []struct {
-	total, added, removed string
-	of                    func(iceberg.DataFile) int64
-}{
-	{"total-data-files", "added-data-files", "deleted-data-files", func(f iceberg.DataFile) int64 { return min(rowsOf(f, iceberg.EntryContentData), 1) }},
-	{"total-delete-files", "added-delete-files", "removed-delete-files", func(f iceberg.DataFile) int64 { return min(f.Count()-rowsOf(f, iceberg.EntryContentData), 1) }},
-	{"total-records", "added-records", "deleted-records", func(f iceberg.DataFile) int64 { return rowsOf(f, iceberg.EntryContentData) }},
-	{"total-equality-deletes", "added-equality-deletes", "removed-equality-deletes", func(f iceberg.DataFile) int64 { return rowsOf(f, iceberg.EntryContentEqDeletes) }},
-	{"total-position-deletes", "added-position-deletes", "removed-position-deletes", func(f iceberg.DataFile) int64 { return rowsOf(f, iceberg.EntryContentPosDeletes) }},
-	{"total-files-size", "added-files-size", "removed-files-size", iceberg.DataFile.FileSizeBytes},
+// dueToMerge merges only manifests of a like size, so that an entry is copied a
+// few times in its life, and not by every merge.
+func dueToMerge(manifests []iceberg.ManifestFile) map[string]bool {
+	type class struct {
+		manifestKind
+		small bool
+	}
+	classes := map[class][]string{}
+	for _, m := range manifests {
+		if n := m.AddedDataFiles() + m.ExistingDataFiles(); n < mostManifestEntries/manifestsToMerge {
+			c := class{manifestKind{m.ManifestContent(), int(m.PartitionSpecID())}, n < mostCachedEntries}
+			classes[c] = append(classes[c], m.FilePath())
+		}
+	}
+	due := map[string]bool{}
+	for _, paths := range classes {
+		for _, path := range paths {
+			due[path] = len(paths) >= manifestsToMerge
+		}
+	}
+	return due
 }
 
-func rowsOf(f iceberg.DataFile, content iceberg.ManifestEntryContent) int64 {
-	if f.ContentType() == content {
-		return f.Count()
+func (w *manifestWriter) write(e iceberg.ManifestEntry) error {
+	m, err := w.manifestFor(e.DataFile())
+	if err != nil {
+		return err
 	}
-	return 0
+	switch e.Status() {
+	case iceberg.EntryStatusDELETED:
+		err = m.writer.Delete(e)
+	case iceberg.EntryStatusEXISTING:
+		err = m.writer.Existing(e)
+	default:
+		err = m.writer.Add(e)
+	}
+	w.tally.count(e)
+	if m.entries++; err != nil || m.entries < mostManifestEntries {
+		return err
+	}
+	return w.finish(m)
 }
 
-func (d *draft) summarize() *table.Summary {
-	properties := maps.Clone(d.summary)
-	for _, c := range counters {
-		var added, removed, before int64
-		for _, e := range d.entries {
-			if e.Status() == iceberg.EntryStatusDELETED {
-				removed += c.of(e.DataFile())
-			} else if e.Status() == iceberg.EntryStatusADDED {
-				added += c.of(e.DataFile())
-			}
-		}
-		if d.keep {
-			before = count(d.parent, c.total) - removed
-		}
-		properties[c.total] = strconv.FormatInt(before+added, 10)
-		if added > 0 {
-			properties[c.added] = strconv.FormatInt(added, 10)
-		}
-		if removed > 0 {
-			properties[c.removed] = strconv.FormatInt(removed, 10)
+func (w *manifestWriter) manifestFor(f iceberg.DataFile) (*openManifest, error) {
+	kind := manifestKind{iceberg.ManifestContentDeletes, int(f.SpecID())}
+	if f.ContentType() == iceberg.EntryContentData {
+		kind.content = iceberg.ManifestContentData
+	}
+	if i := slices.IndexFunc(w.open, func(m *openManifest) bool { return m.kind == kind }); i >= 0 {
+		return w.open[i], nil
+	}
+	spec := w.table.specByID(kind.spec)
+	if spec == nil {
+		return nil, fmt.Errorf("%w: partition spec %d of %s is gone", ErrMoved, kind.spec, w.table.name)
+	}
+	m := &openManifest{kind: kind}
+	var err error
+	m.writer, err = iceberg.NewManifestWriter(2, &m.encoded, *spec, w.table.layout.schema, w.snapshotID, iceberg.WithManifestWriterContent(kind.content))
+	w.open = append(w.open, m)
+	return m, err
+}
+
+func (w *manifestWriter) finish(m *openManifest) error {
+	w.open = slices.DeleteFunc(w.open, func(other *openManifest) bool { return other == m })
+	if err := m.writer.Close(); err != nil {
+		return err
+	}
+	written, err := m.writer.ToManifestFile(fmt.Sprintf("%s-m%d.avro", w.stem, len(w.done)), int64(m.encoded.Len()))
+	if err != nil {
+		return err
+	}
+	w.done = append(w.done, written)
+	w.uploads.Go(func() error { return w.table.catalog.WriteFile(w.ctx, written.FilePath(), m.encoded.Bytes()) })
+	return nil
+}
+
+func (w *manifestWriter) close() error {
+	for len(w.open) > 0 {
+		if err := w.finish(w.open[0]); err != nil {
+			return err
 		}
 	}
-	operation := table.OpAppend
-	if properties["added-delete-files"] != "" || len(d.replaced) > 0 || !d.keep && d.parent != nil {
-		operation = table.OpDelete
-		if properties["added-data-files"] != "" {
-			operation = table.OpOverwrite
-		}
-	}
-	return &table.Summary{Operation: operation, Properties: properties}
+	return nil
 }

@@ -2,6 +2,7 @@ package lake
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 	"unicode/utf8"
@@ -22,10 +23,10 @@ const (
 
 // describe returns the manifest entry of the file that was just closed.
 func (w *fileWriter) describe() (iceberg.DataFile, error) {
-	view := w.parquet.File()
+	view := w.file.File()
 	groups := view.Metadata().RowGroups
-	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, w.content, w.location, iceberg.ParquetFile,
-		nil, nil, nil, view.Metadata().NumRows, view.Size())
+	builder, err := iceberg.NewDataFileBuilder(w.spec, w.content, w.location, iceberg.ParquetFile,
+		w.partition.values, nil, nil, view.Metadata().NumRows, w.file.size)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func (w *fileWriter) describe() (iceberg.DataFile, error) {
 	}
 	offsets := make([]int64, len(groups))
 	for i, g := range groups {
-		offsets[i] = g.Columns[0].MetaData.DataPageOffset
+		offsets[i] = cmp.Or(g.Columns[0].MetaData.DictionaryPageOffset, g.Columns[0].MetaData.DataPageOffset)
 	}
 
 	builder.ColumnSizes(sizes).ValueCounts(values).NullValueCounts(nulls).NaNValueCounts(nans).

@@ -2,28 +2,19 @@ package lake
 
 import (
 	"context"
-	"fmt"
-	"math"
+	"time"
 
 	"github.com/apache/iceberg-go"
-	"github.com/google/uuid"
-	"github.com/parquet-go/parquet-go"
 
 	"lakefeed/buffer"
 	"lakefeed/catalog"
-)
-
-const (
-	targetFileSize  = 512 << 20
-	maxRowGroupSize = 128 << 20
-	// rowsPerStep is how often the size of a row group is looked at.
-	rowsPerStep = 4096
 )
 
 // FileSet is data files and equality deletes that share one sequence number,
 // so that its deletes hide earlier rows and not its own.
 type FileSet struct {
 	data, deletes []iceberg.DataFile
+	begun         time.Time
 }
 
 // Rows returns the number of rows in the set's data files.
@@ -35,23 +26,130 @@ func (s FileSet) Rows() int64 {
 	return rows
 }
 
+// Format says how a table's files are written at one moment. It may be used
+// beside the table's commits.
+type Format struct {
+	storage *catalog.Storage
+	// stem begins each file's location.
+	stem         string
+	layout       *layout
+	partitioning *partitioning
+}
+
+// Format returns how the table's files are written now.
+func (t *Table) Format() Format {
+	return Format{t.catalog.Storage, t.location + "/data/" + t.prefix(), t.layout, t.currentPartitioning()}
+}
+
 // Writer writes one FileSet. Its files stay invisible until they are
 // committed. It is not safe for concurrent use.
-type Writer struct{ data, deletes *fileWriter }
+//
+// It has one file open at a time. Rows of a partitioned table wait until half
+// of its memory is used, and then go out partition by partition.
+type Writer struct {
+	data, deletes *fileWriter
+	begun         time.Time
 
-// NewWriter returns a writer that holds about memory bytes at most. It may be
-// used beside the table's commits.
-func (t *Table) NewWriter(ctx context.Context, memory int) *Writer {
-	deletes := t.newFileWriter(ctx, t.layout, iceberg.EntryContentEqDeletes, memory)
-	deletes.columns = t.layout.source.Key
-	return &Writer{t.newFileWriter(ctx, t.layout, iceberg.EntryContentData, memory), deletes}
+	splitter *splitter // nil if the table has no partitions
+	waiting  []*waitingRows
+	byKey    map[string]*waitingRows
+	// openKey is the partition of the open file.
+	openKey      string
+	held, memory int
+}
+
+// waitingRows are rows of one partition, in the order in which they were added.
+type waitingRows struct {
+	key       string
+	partition partition
+	runs      []run
+}
+
+type run struct {
+	record *buffer.Record
+	rows   []int32
+}
+
+// NewWriter returns a writer that holds about memory bytes at most.
+func (f Format) NewWriter(ctx context.Context, memory int) *Writer {
+	w := &Writer{begun: time.Now(), memory: memory,
+		data:    f.newFileWriter(ctx, f.layout, iceberg.EntryContentData, f.partitioning.spec, memory),
+		deletes: f.newFileWriter(ctx, f.layout, iceberg.EntryContentEqDeletes, f.partitioning.plain, memory)}
+	w.deletes.columns = f.layout.source.Key
+	if f.partitioning.spec.NumFields() > 0 {
+		w.splitter, w.byKey = newSplitter(f.partitioning.spec, f.layout), map[string]*waitingRows{}
+		w.data.memory /= 2
+	}
+	return w
 }
 
 // Add writes the given rows of a record.
-func (w *Writer) Add(r *buffer.Record, rows []int32) error { return w.data.write(r, rows) }
+func (w *Writer) Add(r *buffer.Record, rows []int32) error {
+	if w.splitter == nil {
+		return w.data.write(r, rows)
+	}
+	for _, row := range rows {
+		key := w.splitter.key(r, int(row))
+		p := w.byKey[string(key)]
+		if p == nil {
+			p = &waitingRows{key: string(key), partition: w.splitter.partitionOf(r, int(row))}
+			w.byKey[p.key], w.waiting = p, append(w.waiting, p)
+		}
+		if len(p.runs) == 0 || p.runs[len(p.runs)-1].record != r {
+			p.runs = append(p.runs, run{record: r})
+		}
+		last := &p.runs[len(p.runs)-1]
+		last.rows = append(last.rows, row)
+	}
+	if w.held += r.Size(); w.held < w.memory/2 {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *Writer) flush() error {
+	// The open file goes on, which keeps files large when rows come in order.
+	if p := w.byKey[w.openKey]; p != nil {
+		if err := w.writePartition(p); err != nil {
+			return err
+		}
+	}
+	for _, p := range w.waiting {
+		if err := w.writePartition(p); err != nil {
+			return err
+		}
+	}
+	w.waiting, w.held = nil, 0
+	clear(w.byKey)
+	return nil
+}
+
+func (w *Writer) writePartition(p *waitingRows) error {
+	if len(p.runs) > 0 && p.key != w.openKey {
+		if err := w.data.finish(); err != nil {
+			return err
+		}
+		w.openKey, w.data.partition = p.key, p.partition
+	}
+	for _, r := range p.runs {
+		if err := w.data.write(r.record, r.rows); err != nil {
+			return err
+		}
+	}
+	p.runs = nil
+	return nil
+}
 
 // AddAll writes every row of a record.
-func (w *Writer) AddAll(r *buffer.Record) error { return w.data.writeAll(r) }
+func (w *Writer) AddAll(r *buffer.Record) error { return w.Add(r, allRows(r)) }
+
+func allRows(r *buffer.Record) []int32 {
+	rows := make([]int32, r.Len())
+	for i := range rows {
+		rows[i] = int32(i)
+	}
+	return rows
+}
 
 // Delete writes all of the set's equality deletes: the keys of the given rows.
 func (w *Writer) Delete(r *buffer.Record, rows []int32) error {
@@ -63,131 +161,15 @@ func (w *Writer) Delete(r *buffer.Record, rows []int32) error {
 
 // Close finishes the files.
 func (w *Writer) Close() (FileSet, error) {
-	err := w.data.finish()
-	return FileSet{w.data.done, w.deletes.done}, err
+	err := w.flush()
+	if err == nil {
+		err = w.data.finish()
+	}
+	return FileSet{w.data.done, w.deletes.done, w.begun}, err
 }
 
 // Abort drops the files that are unfinished. After Close it does nothing.
 func (w *Writer) Abort() {
 	w.data.abort()
 	w.deletes.abort()
-}
-
-// fileWriter writes Parquet files of one kind, one after another.
-type fileWriter struct {
-	ctx     context.Context
-	storage *catalog.Storage
-	folder  string
-	layout  *layout
-	memory  int
-	content iceberg.ManifestEntryContent
-	columns []int
-	done    []iceberg.DataFile
-
-	location string
-	file     catalog.File // nil between files
-	parquet  *parquet.Writer
-	encoders []encoder
-	flushed  int64 // the file's size when its last row group ended
-}
-
-func (t *Table) newFileWriter(ctx context.Context, l *layout, content iceberg.ManifestEntryContent, memory int) *fileWriter {
-	w := &fileWriter{ctx: ctx, storage: t.catalog.Storage, folder: t.location + "/data/", layout: l, memory: memory, content: content}
-	for i := range l.fields {
-		w.columns = append(w.columns, i)
-	}
-	return w
-}
-
-func (w *fileWriter) abort() {
-	if w.file != nil {
-		w.file.Abort()
-	}
-}
-
-func (w *fileWriter) writeAll(r *buffer.Record) error {
-	rows := make([]int32, r.Len())
-	for i := range rows {
-		rows[i] = int32(i)
-	}
-	return w.write(r, rows)
-}
-
-func (w *fileWriter) write(r *buffer.Record, rows []int32) error {
-	for len(rows) > 0 {
-		n := min(len(rows), rowsPerStep)
-		if err := w.step(r, rows[:n]); err != nil {
-			return fmt.Errorf("write %s: %w", w.location, err)
-		}
-		if w.flushed >= targetFileSize {
-			if err := w.finish(); err != nil {
-				return err
-			}
-		}
-		rows = rows[n:]
-	}
-	return nil
-}
-
-func (w *fileWriter) step(r *buffer.Record, rows []int32) error {
-	if w.file == nil {
-		if err := w.open(); err != nil {
-			return err
-		}
-	}
-	for i, column := range w.columns {
-		if err := w.encoders[i].write(r.Column(column), rows); err != nil {
-			return err
-		}
-	}
-	if w.parquet.Size()-w.flushed < int64(min(w.memory/2, maxRowGroupSize)) {
-		return nil
-	}
-	err := w.parquet.Flush()
-	w.flushed = w.parquet.Size()
-	return err
-}
-
-func (w *fileWriter) open() error {
-	w.location = w.folder + filePrefix + uuid.NewString() + ".parquet"
-	file, err := w.storage.CreateFile(w.ctx, w.location)
-	if err != nil {
-		return err
-	}
-	pageSize := min(max(w.memory/4/len(w.columns), 8<<10), 256<<10)
-	// Plain values in version 1 pages are what every engine's fast reader takes.
-	w.parquet = parquet.NewWriter(file, w.layout.parquetSchema(w.columns),
-		parquet.Compression(&parquet.Zstd), parquet.DefaultEncoding(&parquet.Plain), parquet.DataPageVersion(1),
-		parquet.DataPageStatistics(false), parquet.PageBufferSize(pageSize), parquet.MaxRowsPerRowGroup(math.MaxInt64))
-	w.file, w.flushed, w.encoders = file, 0, make([]encoder, len(w.columns))
-	shared := new(scratch)
-	for i, out := range w.parquet.ColumnWriters() {
-		column := w.columns[i]
-		w.encoders[i] = encoder{out: out, index: i, pageSize: pageSize, scratch: shared,
-			leaf: parquetLeaf(w.layout.source.Columns[column].Type).Type()}
-		if !w.layout.fields[column].Required {
-			w.encoders[i].present = 1
-		}
-	}
-	return nil
-}
-
-func (w *fileWriter) finish() error {
-	if w.file == nil {
-		return nil
-	}
-	err := w.parquet.Close()
-	if err == nil {
-		err = w.file.Close()
-	}
-	if err != nil {
-		return fmt.Errorf("write %s: %w", w.location, err)
-	}
-	described, err := w.describe()
-	if err != nil {
-		return err
-	}
-	w.done = append(w.done, described)
-	w.file, w.parquet, w.encoders, w.flushed = nil, nil, nil, 0
-	return nil
 }

@@ -95,7 +95,7 @@ func (s *source) history(ctx context.Context, conn *pgconn.PgConn) (*history, er
 	if err != nil {
 		return nil, fmt.Errorf("identify the source: %w", err)
 	}
-	h := &history{slotName: s.name, identity: fmt.Sprintf("postgres:system=%s,database=%d", system.SystemID, database), forks: map[int32]pglogrepl.LSN{}}
+	h := &history{slotName: s.slotName, identity: fmt.Sprintf("postgres:system=%s,database=%d", system.SystemID, database), forks: map[int32]pglogrepl.LSN{}}
 	if h.end, err = parsePosition(fmt.Sprintf("%s@%d", end, system.Timeline)); err != nil || system.Timeline == 1 {
 		return h, err
 	}

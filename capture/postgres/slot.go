@@ -28,7 +28,7 @@ func (s *source) slot(ctx context.Context) (*slot, error) {
 		SELECT coalesce(plugin, ''), coalesce(database, ''), coalesce(database = current_database(), false), temporary,
 		       coalesce(active_pid, 0), coalesce(confirmed_flush_lsn, '0/0')::text,
 		       coalesce(wal_status = 'lost', false) OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL
-		FROM pg_replication_slots s WHERE slot_name = $1`, s.name)
+		FROM pg_replication_slots s WHERE slot_name = $1`, s.slotName)
 	if err != nil {
 		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
 	}

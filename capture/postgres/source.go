@@ -43,8 +43,10 @@ var sessionSettings = map[string]string{
 type source struct {
 	reader
 	pool *pgxpool.Pool
-	// name is the slot's and the publication's.
-	name    string
+	// name is the publication's, and the slot's but in a shadow.
+	name, slotName string
+	// owner is the connection that a shadow's temporary slot belongs to.
+	owner   *pgconn.PgConn
 	version int
 	log     *slog.Logger
 }
@@ -79,7 +81,7 @@ func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.
 	if err != nil {
 		return nil, err
 	}
-	s := &source{pool: pool, name: pipeline, log: log}
+	s := &source{pool: pool, name: pipeline, slotName: pipeline, log: log}
 	s.reader = reader{source: s}
 	if err := pool.QueryRow(ctx, `SELECT current_setting('server_version_num')::int`).Scan(&s.version); err != nil {
 		pool.Close()

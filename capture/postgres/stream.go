@@ -51,9 +51,11 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 	if err := changes.lookout.lookAtAll(ctx); err != nil {
 		return nil, err
 	}
-	conn, err := s.connectForReplication(ctx)
-	if err != nil {
-		return nil, err
+	conn := s.owner
+	if s.owner = nil; conn == nil {
+		if conn, err = s.connectForReplication(ctx); err != nil {
+			return nil, err
+		}
 	}
 	hijacked, err := s.startReplication(ctx, conn, &changes.position)
 	if err != nil {
@@ -72,7 +74,7 @@ func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from
 	if err != nil {
 		return nil, err
 	}
-	err = pglogrepl.StartReplication(ctx, conn, quote(s.name), from.lsn, pglogrepl.StartReplicationOptions{
+	err = pglogrepl.StartReplication(ctx, conn, quote(s.slotName), from.lsn, pglogrepl.StartReplicationOptions{
 		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + quote(s.name) + "'"}})
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -53,7 +54,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.StringVar(&a.flags.Catalog, "catalog", "", "postgres:// `URL` of the catalog (default SQLite in the warehouse)")
 	flags.StringArrayVar(&a.flags.Tables, "tables", nil, "`patterns` such as public.*,!public.tmp_* (default every table)")
 	flags.StringVar(&a.flags.Name, "name", "", "`name` of the pipeline, its slot, publication and ledger (default lakefeed)")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.reloadCommand())
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.verifyCommand(), a.reloadCommand(), a.maintainCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -75,13 +76,20 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func (a *app) readConfig(lakeOnly bool) (*config.Config, error) {
 	a.flags.LakeOnly, a.flags.CheckURL = lakeOnly, func(url string) error { return driverFor(url).checkURL(url) }
 	c, err := config.Read(a.flags)
-	a.started = err == nil
+	if a.started = err == nil; a.started && os.Getenv("GOMEMLIMIT") == "" {
+		// Keeps garbage within the budget too, with room for the program itself.
+		debug.SetMemoryLimit(int64(c.Memory) * 85 / 100)
+	}
 	return c, err
 }
 
 // openLake opens a lake that exists.
 func (a *app) openLake(ctx context.Context) (*config.Config, *catalog.Catalog, error) {
-	c, err := a.readConfig(true)
+	return a.open(ctx, true)
+}
+
+func (a *app) open(ctx context.Context, lakeOnly bool) (*config.Config, *catalog.Catalog, error) {
+	c, err := a.readConfig(lakeOnly)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -26,13 +26,9 @@ func (a *app) reloadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tables := make([]string, len(args))
-			for i, given := range args {
-				name, err := findInLedger(ledger, c.Name, given)
-				if err != nil {
-					return err
-				}
-				tables[i] = name.String()
+			tables, err := findAllInLedger(ledger, c.Name, args)
+			if err != nil {
+				return err
 			}
 			if err := ledger.RequestReload(ctx, tables); err != nil {
 				return err

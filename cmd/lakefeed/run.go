@@ -1,9 +1,6 @@
 package main
 
 import (
-	"os"
-	"runtime/debug"
-
 	"github.com/spf13/cobra"
 
 	"lakefeed/internal/pipeline"
@@ -23,10 +20,6 @@ func (a *app) runCommand() *cobra.Command {
 			c, err := a.readConfig(false)
 			if err != nil {
 				return err
-			}
-			if os.Getenv("GOMEMLIMIT") == "" {
-				// Keeps garbage within the budget too, with room for the program itself.
-				debug.SetMemoryLimit(int64(c.Memory) * 85 / 100)
 			}
 			ctx := command.Context()
 			source, err := a.openSource(ctx, c)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,11 +10,10 @@ import (
 	"text/tabwriter"
 	"unicode"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"lakefeed/buffer"
 	"lakefeed/catalog"
 	"lakefeed/lake"
 )
@@ -74,12 +72,19 @@ func printRows(ctx context.Context, out io.Writer, t *lake.Table, limit int) err
 		}
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	printLine(t.Columns())
+	schema, err := t.Schema()
+	if err != nil {
+		return err
+	}
+	cells := make([]string, len(schema.Columns))
+	for i, c := range schema.Columns {
+		cells[i] = c.Name
+	}
+	printLine(cells)
 	shown := 0
-	err := t.Preview(ctx, limit, func(batch arrow.RecordBatch, row int) {
-		cells := make([]string, batch.NumCols())
-		for i, column := range batch.Columns() {
-			cells[i] = formatValue(column, row)
+	err = t.Preview(ctx, limit, func(r *buffer.Record, row int) {
+		for i := range cells {
+			cells[i] = r.Text(i, row)
 		}
 		printLine(cells)
 		shown++
@@ -95,45 +100,6 @@ func printRows(ctx context.Context, out io.Writer, t *lake.Table, limit int) err
 	}
 	fmt.Fprintln(w)
 	return w.Flush()
-}
-
-func formatValue(column arrow.Array, row int) string {
-	if column.IsNull(row) {
-		return "NULL"
-	}
-	switch a := column.(type) {
-	case *array.Binary:
-		return `\x` + hex.EncodeToString(a.Value(row))
-	case *array.Decimal128:
-		return formatDecimal(a.Value(row).BigInt().String(), int(a.DataType().(*arrow.Decimal128Type).Scale))
-	case *array.Timestamp:
-		text := a.Value(row).ToTime(arrow.Microsecond).Format("2006-01-02 15:04:05.999999")
-		if a.DataType().(*arrow.TimestampType).TimeZone != "" {
-			text += " UTC"
-		}
-		return text
-	case *array.List:
-		var items []string
-		for i, end := a.ValueOffsets(row); i < end; i++ {
-			items = append(items, formatValue(a.ListValues(), int(i)))
-		}
-		return "[" + strings.Join(items, ", ") + "]"
-	}
-	return column.ValueStr(row)
-}
-
-// formatDecimal places the point itself; Arrow goes through a float and rounds.
-func formatDecimal(unscaled string, scale int) string {
-	if scale == 0 {
-		return unscaled
-	}
-	digits, negative := strings.CutPrefix(unscaled, "-")
-	digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
-	text := digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
-	if negative {
-		return "-" + text
-	}
-	return text
 }
 
 // printable keeps a value on its line, and its control codes from the terminal.

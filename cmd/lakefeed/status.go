@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -31,9 +30,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if !asJSON {
 				return printStatus(command.OutOrStdout(), s)
 			}
-			encoder := json.NewEncoder(command.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(s)
+			return printJSON(command.OutOrStdout(), s)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -38,3 +38,15 @@ func findInLedger(ledger *lake.Ledger, pipelineName, given string) (catalog.Name
 	}
 	return found[0], nil
 }
+
+// findAllInLedger returns the lake's names for the given ones.
+func findAllInLedger(ledger *lake.Ledger, pipelineName string, given []string) (tables []string, err error) {
+	for _, one := range given {
+		name, err := findInLedger(ledger, pipelineName, one)
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, name.String())
+	}
+	return tables, nil
+}

@@ -28,6 +28,14 @@ type Config struct {
 	PositionDeletes bool
 	Commit          Commit
 	Memory          buffer.Budget
+	Maintenance     Maintenance
+	Rules           Rules
+}
+
+// Maintenance says whether a run does upkeep, and how long snapshots are kept.
+type Maintenance struct {
+	Enabled bool
+	Keep    time.Duration
 }
 
 // Source says what to copy.
@@ -99,6 +107,8 @@ func Read(flags Flags) (*Config, error) {
 		Lake:   catalog.Options{Warehouse: "lake", Properties: map[string]string{}},
 		Commit: Commit{Interval: 30 * time.Second, Timeout: 10 * time.Minute},
 		Memory: 512 << 20,
+
+		Maintenance: Maintenance{Enabled: true, Keep: 5 * day},
 	}
 	r := &reader{config: c, places: map[string]string{}, ignored: map[string]bool{"source.url": flags.LakeOnly}}
 	overrides := flags.overrides()

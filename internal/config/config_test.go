@@ -42,11 +42,12 @@ lake:
     s3.secret-access-key: $${literal}
 commit: {interval: 1.5s, timeout: 1m}
 memory: 1 GiB
+maintenance: {enabled: false, keep: 1.5d}
 `
 
 func TestEverySettingHoweverTheFileIsSaved(t *testing.T) {
 	t.Setenv("DB_PASSWORD", "a@b/c d")
-	want := &Config{Name: "shop", Memory: 1 << 30, PositionDeletes: true,
+	want := &Config{Name: "shop", Memory: 1 << 30, PositionDeletes: true, Maintenance: Maintenance{Keep: 36 * time.Hour},
 		Source: Source{URL: "postgres://app:a%40b%2Fc%20d@db/shop?sslmode=require", ReloadOnLostPosition: true, ParkOnSchemaChange: true,
 			Start: Start{Mode: AtTime, Time: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC)}, RowsPerSecond: 10_000, BytesPerSecond: 5_000_000},
 		Load:   Load{Workers: 2, ChunkRows: 1000, Consistent: true},

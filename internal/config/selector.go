@@ -53,12 +53,16 @@ func (p pattern) matches(name capture.Name) bool {
 	return p.matcher.MatchString(name.Table)
 }
 
+func (s Selector) selects(name capture.Name) bool {
+	matches := func(p pattern) bool { return p.matches(name) }
+	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches)
+}
+
 // Select returns the chosen tables, and the including patterns that match none.
 func (s Selector) Select(names []capture.Name) (chosen []capture.Name, unmatched []string) {
 	for _, name := range names {
-		matches := func(p pattern) bool { return p.matches(name) }
 		isCatalog := s.skipCatalog && (name.Table == "iceberg_tables" || name.Table == "iceberg_namespace_properties")
-		if (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches) && !isCatalog {
+		if s.selects(name) && !isCatalog {
 			chosen = append(chosen, name)
 		}
 	}

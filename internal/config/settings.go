@@ -21,6 +21,7 @@ import (
 const (
 	leastMemory     = 64 << 20
 	memoryPerWorker = 16 << 20
+	day             = 24 * time.Hour
 )
 
 // setting is one key of the file. Its errors never repeat a value that may be
@@ -85,10 +86,17 @@ var settings = []setting{
 	{key: "commit.interval", set: func(c *Config, v string) (err error) { c.Commit.Interval, err = duration(v); return err }},
 	{key: "commit.timeout", set: func(c *Config, v string) (err error) { c.Commit.Timeout, err = duration(v); return err }},
 	{key: "memory", set: setMemory},
+	{key: "maintenance.enabled", set: func(c *Config, v string) error {
+		c.Maintenance.Enabled = strings.EqualFold(v, "true")
+		return boolean(v)
+	}},
+	{key: "maintenance.keep", set: func(c *Config, v string) (err error) { c.Maintenance.Keep, err = duration(v); return err }},
+	ruleSetting("match", true, func(r *Rule, v string) error { return r.match.add(v) }),
+	ruleSetting("partition_by", true, addPartitionField),
 }
 
 // unsupported are keys that must not be taken for a typing mistake, or ignored.
-var unsupported = []string{"maintenance", "http"}
+var unsupported = []string{"http"}
 
 func findSetting(key string) *setting {
 	if i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }); i >= 0 {
@@ -220,9 +228,15 @@ func number(v string, least, most int64) (int64, error) {
 }
 
 func duration(v string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ReplaceAll(v, " ", ""))
+	text := strings.ReplaceAll(v, " ", "")
+	d, err := time.ParseDuration(text)
+	if digits, inDays := strings.CutSuffix(text, "d"); inDays {
+		if n, daysErr := strconv.ParseFloat(digits, 64); daysErr == nil && n <= 36500 {
+			d, err = time.Duration(n*float64(day)), nil
+		}
+	}
 	if err != nil || d <= 0 {
-		return 0, fmt.Errorf("%q is not a length of time above zero: write one like 500ms, 30s or 10m", v)
+		return 0, fmt.Errorf("%q is not a length of time above zero: write one like 500ms, 30s, 10m or 5d", v)
 	}
 	return d, nil
 }

@@ -100,14 +100,16 @@ func (r *reader) readSection(prefix string, section *yaml.Node, lines map[string
 		}
 		lines[key] = name.Line
 		switch s := findSetting(key); {
+		case key == "tables":
+			r.readRules(place, value)
+		case strings.HasPrefix(name.Value, rulePrefix):
+			r.fail(place, errors.New("write each rule as an item of the list tables"))
 		case s != nil:
 			r.readSetting(place+": "+key, s, value)
 		case firstKey(key+".") != "":
 			if !isNull(value) {
 				r.readSection(key+".", value, lines)
 			}
-		case key == "tables":
-			r.fail(place, errors.New("rules for tables are not supported: remove them, or move a list of names to source.tables"))
 		case slices.Contains(unsupported, key):
 			r.fail(place, fmt.Errorf("%s is not supported: remove it", key))
 		default:
@@ -133,7 +135,7 @@ func (r *reader) readSetting(place string, s *setting, value *yaml.Node) {
 	items := []*yaml.Node{value}
 	if s.list && value.Kind == yaml.SequenceNode {
 		if items = value.Content; len(items) == 0 {
-			r.fail(place, errors.New("the list is empty: remove the key to take every table"))
+			r.fail(place, errors.New("the list is empty: remove the key"))
 		}
 	}
 	for _, item := range items {

@@ -33,6 +33,9 @@ func (p *Pipeline) Check(ctx context.Context) Report {
 }
 
 func (r *run) checkLake(ctx context.Context) Problems {
+	if r.Catalog != nil {
+		return nil
+	}
 	var problems Problems
 	storage, err := catalog.OpenStorage(ctx, r.Config.Lake)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/reading"
 	"lakefeed/lake"
 )
 
@@ -74,7 +75,7 @@ type filling struct {
 // collector is the stream's sink. It cuts the stream into rounds.
 type collector struct {
 	ctx      context.Context // ends the waits of limit
-	limit    *readLimit
+	limit    *reading.Limit
 	mirrors  []*mirror
 	handover *handover
 	gone     <-chan struct{} // closed when the committer takes no more
@@ -88,8 +89,8 @@ type collector struct {
 	touched []int // those of them that are in the transaction
 	size    int
 	// last is the batch of the change in hand, and lastSize its size before.
-	last     *buffer.Batch
-	lastSize int
+	last                *buffer.Batch
+	lastSize, lastTable int
 
 	within   checkpoint.Position // nil between transactions
 	spilled  bool                // part of the transaction has been handed over
@@ -130,7 +131,7 @@ func (c *collector) Batch(i int) *buffer.Batch {
 		}
 		t.inTransaction, c.touched = true, append(c.touched, i)
 	}
-	c.last, c.lastSize = t.batch, t.batch.Size()
+	c.last, c.lastSize, c.lastTable = t.batch, t.batch.Size(), i
 	return t.batch
 }
 
@@ -144,7 +145,10 @@ func (c *collector) list(i int) {
 func (c *collector) Changed() error {
 	grown := c.last.Size() - c.lastSize
 	c.size, c.changes = c.size+grown, c.changes+1
-	if err := c.limit.take(c.ctx, grown); err != nil || c.size < c.budget.Spill() {
+	if err := reading.CheckRow(c.shapes[c.lastTable].Name, grown, c.budget); err != nil {
+		return err
+	}
+	if err := c.limit.Take(c.ctx, grown); err != nil || c.size < c.budget.Spill() {
 		return err
 	}
 	if err := c.await(); err != nil {

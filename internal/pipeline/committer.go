@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +27,7 @@ type committer struct {
 	ledger   *lake.Ledger
 	identity string
 	handover *handover
+	keeper   *keeper // nil if upkeep is off
 	events   <-chan loadEvent
 	// idle are the ledger's rows for the tables that are parked or dropped.
 	idle []checkpoint.Entry
@@ -72,16 +72,6 @@ func (c *committer) loop(ctx context.Context) error {
 	}
 }
 
-func (c *committer) timed(ctx context.Context, step func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.Config.Commit.Timeout)
-	defer cancel()
-	err := step(ctx)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("a commit took longer than commit.timeout, %s: %w", c.Config.Commit.Timeout, err)
-	}
-	return err
-}
-
 // requestRound keeps a finished load, or --once, from waiting for the interval.
 func (c *committer) requestRound() {
 	var wanted []checkpoint.Position
@@ -102,9 +92,12 @@ func (c *committer) requestRound() {
 
 func (c *committer) commitRound(ctx context.Context, r round) error {
 	if err := c.stream.Verify(ctx); err != nil {
-		return err
+		return during(ctx, "checking the source for changes that its log hides", err)
 	}
-	if err := each(r.parts, func(p part) error { return p.mirror.blame(c.stage(ctx, p)) }); err != nil || r.end == nil {
+	err := each(r.parts, func(p part) error {
+		return during(ctx, "writing the files of lake table "+p.mirror.name.String(), p.mirror.blame(c.stage(ctx, p)))
+	})
+	if err != nil || r.end == nil {
 		return err
 	}
 
@@ -125,7 +118,7 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 	if err := c.commitLedger(ctx); err != nil {
 		return err
 	}
-	if r.changes > 0 {
+	if c.setbacks.progress(); r.changes > 0 {
 		c.Log.Info("committed", "tables", len(changed), "changes", r.changes, "offset", r.end.String(), "lag", time.Since(r.time).Round(time.Millisecond))
 	}
 	if c.target != nil && r.end.Covers(c.target) {
@@ -147,22 +140,31 @@ func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
 		return err
 	}
 	m.staged, m.truncated, m.evolved = nil, false, false
-	if finished != m.load {
-		c.Log.Info("published", "table", m.name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
+	if finished == m.load {
+		return nil
 	}
-	return nil
+	c.Log.Info("published", "table", m.name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
+	defer c.keeper.notePublished(m)
+	return m.blame(m.lake.Partition(ctx, m.partitionBy))
 }
 
 func (c *committer) commitLedger(ctx context.Context) error {
 	ledger := checkpoint.Ledger{Pipeline: c.Config.Name, Source: c.identity, Offset: c.position.String(), SourceTime: c.time,
 		Entries: slices.Clone(c.idle)}
 	for _, m := range c.mirrors {
+		// The cut names upkeep's latest snapshot, which every engine can read.
+		if m.lake.Behind() {
+			if err := m.lake.Refresh(ctx); err != nil {
+				return during(ctx, "reading lake table "+m.name.String(), m.blame(err))
+			}
+		}
 		ledger.Entries = append(ledger.Entries, m.entry())
 	}
 	slices.SortFunc(ledger.Entries, func(a, b checkpoint.Entry) int { return strings.Compare(a.Table, b.Table) })
 	if err := c.ledger.Commit(ctx, ledger); err != nil {
-		return err
+		return during(ctx, "committing the ledger", err)
 	}
+	c.keeper.noteCut(c.mirrors)
 	c.stream.Acknowledge(c.position)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/reading"
 	"lakefeed/lake"
 )
 
@@ -28,7 +29,7 @@ type filler struct {
 func (f *filler) fill(ctx context.Context) error {
 	m, gaps := f.mirror, f.reduced.Gaps
 	var flush func() error
-	f.out, flush = batched(m.table.Schema, f.memory, f.writer.AddAll)
+	f.out, flush = reading.Batched(m.table.Schema, f.memory, f.writer.AddAll)
 	inLake, atSource := buffer.NewKeySet(f.record), buffer.NewKeySet(f.record)
 	lost := &reloadError{Table: m.table.Name, Reason: "the lake lacks a row that the log updates"}
 	var key []byte
@@ -78,7 +79,7 @@ func (f *filler) fromSource(ctx context.Context, wanted *buffer.KeySet) error {
 	for _, row := range rows {
 		keys[string(record.AppendKey(nil, int(row)))] = true
 	}
-	found, flush := batched(m.table.Schema, f.memory, f.taker(wanted))
+	found, flush := reading.Batched(m.table.Schema, f.memory, f.taker(wanted))
 	if err := f.source.ReadKeys(ctx, m.table, record, rows, found); err != nil {
 		return err
 	}

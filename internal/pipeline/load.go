@@ -109,7 +109,7 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 	// Finding no more chunks is a look at the source too, so it counts as a read.
 	head, err := c.Source.Head(ctx)
 	if err != nil {
-		return err
+		return during(ctx, "asking the source for its position", err)
 	}
 	return each(read, func(m *mirror) error {
 		m.load.high, m.load.anyEarly, m.load.early = head, head, nil
@@ -123,6 +123,7 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 		if err := c.commit(ctx, m, lake.Commit{Chunks: files}); err != nil {
 			return err
 		}
+		c.setbacks.progress()
 		for _, e := range chunks[m] {
 			c.Log.Info("loaded a chunk", "table", m.name.String(), "rows", e.files.Rows(), "total", m.load.progress.Rows)
 		}

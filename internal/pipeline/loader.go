@@ -7,6 +7,7 @@ import (
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/reading"
 	"lakefeed/lake"
 )
 
@@ -37,10 +38,11 @@ type loadEvent struct {
 type loader struct {
 	ctx    context.Context
 	source capture.Reader
-	limit  *readLimit
+	limit  *reading.Limit
 	tables []loadingTable
 	events chan loadEvent
 
+	budget          buffer.Budget
 	workers, memory int
 	chunkRows       int64
 }
@@ -50,6 +52,7 @@ type loadingTable struct {
 	mirror *mirror
 	source *capture.Table
 	chunks capture.Chunks
+	format lake.Format
 	// from is the load's progress when the session began.
 	from checkpoint.Load
 }
@@ -62,10 +65,10 @@ type chunkJob struct {
 func newLoader(ctx context.Context, r *run, mirrors []*mirror, view capture.View) *loader {
 	workers := r.Config.Load.Workers
 	l := &loader{ctx: ctx, source: r.Source, limit: r.limit, events: make(chan loadEvent, 4*workers),
-		workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
+		budget: r.Config.Memory, workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
 	for _, m := range mirrors {
 		if m.load != nil {
-			t := loadingTable{mirror: m, source: m.table, chunks: r.Source, from: m.load.progress}
+			t := loadingTable{mirror: m, source: m.table, chunks: r.Source, format: m.lake.Format(), from: m.load.progress}
 			if t.from.View {
 				t.chunks = view
 			}
@@ -141,15 +144,15 @@ func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
 func (l *loader) read(job chunkJob) (loadEvent, error) {
 	ctx, table := job.table.ctx, job.table.source
 	e := loadEvent{kind: chunkRead, chunk: job.chunk, nulled: make([]int64, len(table.Schema.Columns))}
-	w := job.table.mirror.lake.NewWriter(ctx, l.memory/2)
+	w := job.table.format.NewWriter(ctx, l.memory/2)
 	defer w.Abort()
-	rows, flush := batched(table.Schema, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
+	rows, flush := reading.Batched(table.Schema, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
 		for i := range e.nulled {
 			e.nulled[i] += r.Nulled(i)
 		}
 		return w.AddAll(r)
 	})
-	err := job.table.chunks.ReadChunk(ctx, table, job.chunk, l.limit.rows(ctx, rows))
+	err := job.table.chunks.ReadChunk(ctx, table, job.chunk, l.limit.Rows(ctx, reading.Checked(rows, table.Name, l.budget)))
 	if err == nil {
 		err = flush()
 	}
@@ -157,18 +160,4 @@ func (l *loader) read(job chunkJob) (loadEvent, error) {
 		e.files, err = w.Close()
 	}
 	return e, err
-}
-
-// batched returns rows that are passed to take whenever they reach a size, and
-// the function that passes the rest.
-func batched(schema *buffer.Schema, size int, take func(*buffer.Record) error) (capture.Rows, func() error) {
-	batch := buffer.NewBatch(schema)
-	limit := batch.Size() + size
-	flush := func() error { return take(batch.Seal()) }
-	return capture.Rows{Batch: batch, Added: func() error {
-		if batch.Size() < limit {
-			return nil
-		}
-		return flush()
-	}}, flush
 }

@@ -19,7 +19,8 @@ type mirror struct {
 	lake  *lake.Table
 	start checkpoint.Start
 	// after is where the table's stream begins.
-	after checkpoint.Position
+	after       checkpoint.Position
+	partitionBy []lake.PartitionField
 
 	// loading repeats load != nil for the collector.
 	loading atomic.Bool
@@ -47,7 +48,7 @@ type mirror struct {
 
 // newMirror leaves after nil if the table is to be loaded.
 func newMirror(t *plannedTable, unloaded checkpoint.Position) *mirror {
-	m := &mirror{name: t.name, lake: t.lake, start: t.start, table: t.source, time: time.Now(),
+	m := &mirror{name: t.name, lake: t.lake, start: t.start, table: t.source, partitionBy: t.rule.PartitionBy, time: time.Now(),
 		exact: t.source.Inexact == "", warned: map[string]bool{}}
 	switch resume := t.start.Resume; {
 	case resume != nil:
@@ -76,8 +77,8 @@ func (m *mirror) wouldLoseWork() bool {
 // start resumes a table, or creates it if need be and makes its first commit.
 func (c *committer) start(ctx context.Context, m *mirror, log checkpoint.Log) (err error) {
 	if resume := m.start.Resume; resume != nil {
-		if resume.Load == nil {
-			return nil
+		if err := m.blame(m.lake.Partition(ctx, m.partitionBy)); err != nil || resume.Load == nil {
+			return err
 		}
 		high, err := log.Parse(resume.Load.High)
 		if err != nil {
@@ -91,6 +92,9 @@ func (c *committer) start(ctx context.Context, m *mirror, log checkpoint.Log) (e
 	if m.lake != nil {
 		m.lake.Reshape(m.table.Schema)
 	} else if m.lake, err = lake.Create(ctx, c.catalog, m.name, m.table.Schema); err != nil {
+		return err
+	}
+	if err := m.blame(m.lake.Partition(ctx, m.partitionBy)); err != nil {
 		return err
 	}
 	if err := c.commit(ctx, m, lake.Commit{Restart: m.load != nil}); err != nil {
@@ -119,7 +123,11 @@ func (c *committer) commit(ctx context.Context, m *mirror, step lake.Commit) err
 		progress.High = m.load.high.String()
 		step.Checkpoint.Load = &progress
 	}
-	return m.blame(m.lake.Commit(ctx, step))
+	if err := m.lake.Commit(ctx, step); err != nil {
+		return during(ctx, "committing to lake table "+m.name.String(), m.blame(err))
+	}
+	c.keeper.noteCommit(m, len(step.Sets))
+	return nil
 }
 
 // blame turns an edit of the lake table into a request to load it afresh.

@@ -1,8 +1,9 @@
 // Package pipeline joins a source to a lake.
 //
 // A run is a series of sessions. Each plans from what the lake says, and then
-// runs three parts until one of them ends: the collector fills rounds from the
-// stream, the loader reads chunks, and the committer alone commits to the lake.
+// runs its parts until one of them ends: the collector fills rounds from the
+// stream, the loader reads chunks, the committer alone commits rows to the
+// lake, and the keeper does the upkeep.
 // A session keeps nothing that the lake lacks, so whatever calls for a new plan
 // simply ends it.
 package pipeline
@@ -16,7 +17,7 @@ import (
 	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/internal/config"
-	"lakefeed/lake"
+	"lakefeed/internal/reading"
 )
 
 const (
@@ -33,6 +34,8 @@ type Pipeline struct {
 	Config *config.Config
 	Source capture.Source
 	Log    *slog.Logger
+	// Catalog, if set, is used in place of Config.Lake, and is left open.
+	Catalog *catalog.Catalog
 }
 
 // Run mirrors the source until ctx ends, when it commits what is whole and
@@ -50,7 +53,7 @@ func (p *Pipeline) Run(ctx context.Context, once bool) error {
 			return nil
 		}
 		if !r.recover(ctx, err) {
-			return err
+			return r.reassure(err)
 		}
 		if time.Since(began) > longestPause {
 			pause = 0
@@ -68,7 +71,7 @@ func (p *Pipeline) Run(ctx context.Context, once bool) error {
 type run struct {
 	*Pipeline
 	once  bool
-	limit *readLimit
+	limit *reading.Limit
 	// catalog is nil until it exists.
 	catalog *catalog.Catalog
 	// stale are the tables to load afresh.
@@ -78,10 +81,9 @@ type run struct {
 	// badRows are the tables that this run has parked for a row.
 	badRows map[capture.Name]capture.Problem
 	logged  map[capture.Problem]bool
-	// followed says that a session has got as far as the stream, and outage
-	// when the source went away, until a session gets that far again.
+	// followed says that a session has got as far as the stream.
 	followed bool
-	outage   time.Time
+	setbacks setbacks
 }
 
 type staleness struct {
@@ -91,68 +93,12 @@ type staleness struct {
 }
 
 func newRun(p *Pipeline) *run {
-	r := &run{Pipeline: p, limit: newReadLimit(p.Config.Source), stale: map[capture.Name]staleness{},
+	r := &run{Pipeline: p, catalog: p.Catalog, limit: reading.NewLimit(p.Config.Source), stale: map[capture.Name]staleness{},
 		restarts: map[capture.Name]int{}, badRows: map[capture.Name]capture.Problem{}, logged: map[capture.Problem]bool{}}
 	if p.Config.Source.Start.Mode == config.Snapshot && p.Source != nil {
-		r.Pipeline, r.once = &Pipeline{Config: p.Config, Source: copySource{p.Source}, Log: p.Log}, true
+		r.Pipeline, r.once = &Pipeline{Config: p.Config, Source: copySource{p.Source}, Log: p.Log, Catalog: p.Catalog}, true
 	}
 	return r
-}
-
-// errReplan ends a session whose plan no longer holds.
-var errReplan = errors.New("the plan is out of date")
-
-// reloadError is a *capture.StaleError whose cause is not a change at the source.
-type reloadError capture.StaleError
-
-func (e *reloadError) Error() string { return (*capture.StaleError)(e).Error() }
-
-// recover notes why a session ended, and reports whether another should follow.
-func (r *run) recover(ctx context.Context, err error) bool {
-	if stale, ok := errors.AsType[*capture.StaleError](err); ok {
-		r.markStale(stale.Table, staleness{stale.Reason, true})
-		return true
-	}
-	if stale, ok := errors.AsType[*reloadError](err); ok {
-		r.markStale(stale.Table, staleness{stale.Reason, false})
-		return true
-	}
-	if bad, ok := errors.AsType[*capture.ParkError](err); ok {
-		r.badRows[bad.Table] = capture.TableProblem(bad.Table, bad.Found, bad.Fix+"; then run lakefeed reload, or restart")
-		return true
-	}
-	if _, ok := errors.AsType[*lake.TamperedError](err); ok || errors.Is(err, errReplan) {
-		return true
-	}
-	if _, refused := errors.AsType[refusal](err); refused || err == nil || errors.Is(err, lake.ErrFenced) || !r.followed {
-		return false
-	}
-	if r.outage.IsZero() {
-		if !errors.Is(err, capture.ErrDisconnected) && r.reachable(ctx) {
-			return false
-		}
-		r.outage = time.Now()
-	}
-	// On its way back a server gives all kinds of answers, such as being a standby.
-	if time.Since(r.outage) > r.Config.Commit.Timeout {
-		return false
-	}
-	r.Log.Warn("the source is unavailable; trying again", "error", err)
-	return true
-}
-
-func (r *run) markStale(table capture.Name, s staleness) {
-	r.stale[table] = s
-	if r.restarts[table]++; r.once && r.restarts[table] > mostRestarts {
-		r.badRows[table] = capture.TableProblem(table, "its load keeps starting over, last because "+s.reason, "run again when the table is left alone for longer")
-	}
-}
-
-func (r *run) reachable(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, longestPause)
-	defer cancel()
-	_, err := r.Source.Tables(ctx)
-	return err == nil
 }
 
 // openCatalog leaves the catalog nil if it does not exist and create is false.
@@ -169,7 +115,7 @@ func (r *run) openCatalog(ctx context.Context, create bool) (err error) {
 }
 
 func (r *run) closeCatalog() {
-	if r.catalog != nil {
+	if r.catalog != r.Catalog {
 		r.catalog.Close()
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/config"
 	"lakefeed/lake"
 )
 
@@ -56,6 +57,7 @@ type plannedTable struct {
 	// source is the table as it is now, and held as it is at start.After.
 	source, held *capture.Table
 	name         catalog.Name
+	rule         config.Rule
 	lake         *lake.Table       // nil if it does not exist yet
 	entry        *checkpoint.Entry // nil if the ledger has none
 	start        checkpoint.Start

@@ -55,10 +55,13 @@ func (r *run) session(ctx context.Context) error {
 	if err := c.begin(ctx, committing, p); err != nil {
 		return err
 	}
-	r.followed, r.outage = true, time.Time{}
+	r.followed = true
+	r.setbacks.resumed()
 	r.Log.Info("following the source", "tables", len(c.mirrors), "offset", c.position.String())
 
-	err = c.serve(ctx, committing, p, view, closeView)
+	if err = c.serve(ctx, committing, p, view, closeView); err == nil && ctx.Err() == nil {
+		err = c.settle(ctx)
+	}
 	if parked := p.problems.Serious(); err == nil && len(parked) > 0 {
 		return refusal{parked}
 	}
@@ -69,11 +72,8 @@ func (r *run) session(ctx context.Context) error {
 // the first plan can be carried out. unloaded is set if new tables are to start
 // there without a load.
 func (r *run) prepare(ctx context.Context) (p *plan, unloaded checkpoint.Position, err error) {
-	if err := r.Source.Claim(ctx); err != nil {
+	if err := r.claim(ctx); err != nil {
 		return nil, nil, err
-	}
-	if problems := r.checkLake(ctx); len(problems) > 0 {
-		return nil, nil, errors.Join(ctx.Err(), problems)
 	}
 	if p, err = r.survey(ctx); err == nil {
 		err = p.err()
@@ -101,6 +101,27 @@ func (r *run) prepare(ctx context.Context) (p *plan, unloaded checkpoint.Positio
 		r.logged[problem] = true
 	}
 	return p, unloaded, nil
+}
+
+// claim makes sure that the pipeline is this process's to run. One that comes
+// back from an outage must not take it from its replacement.
+func (r *run) claim(ctx context.Context) error {
+	if r.followed {
+		ledger, err := lake.OpenLedger(ctx, r.catalog, r.Config.Name)
+		if err == nil {
+			err = ledger.TakenOver()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := r.Source.Claim(ctx); err != nil || r.followed {
+		return err
+	}
+	if problems := r.checkLake(ctx); len(problems) > 0 {
+		return errors.Join(ctx.Err(), problems)
+	}
+	return nil
 }
 
 func (r *run) setUp(ctx context.Context, p *plan) (err error) {
@@ -188,10 +209,11 @@ func (c *committer) begin(stop, ctx context.Context, p *plan) error {
 		if stop.Err() != nil {
 			return stop.Err()
 		}
-		return c.start(ctx, m, p.log)
+		return c.timed(ctx, func(ctx context.Context) error { return c.start(ctx, m, p.log) })
 	})
 	if err == nil {
-		err = c.commitLedger(ctx)
+		c.keeper = newKeeper(c.run, c.mirrors)
+		err = c.timed(ctx, c.commitLedger)
 	}
 	if err != nil {
 		return err
@@ -219,6 +241,7 @@ func (c *committer) serve(stop, committing context.Context, p *plan, view captur
 		l.run()
 		closeView() // it is a long transaction at the source
 	})
+	parts.Go(func() { c.keeper.run(reading) })
 	parts.Go(func() {
 		if !c.once && c.watch(reading, p) {
 			close(outdated)

@@ -2,8 +2,10 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 
 	"lakefeed/buffer"
+	"lakefeed/lake"
 )
 
 // stage writes a part's files, which the table's next commit makes visible.
@@ -19,12 +21,23 @@ func (c *committer) stage(ctx context.Context, p part) error {
 			continue
 		}
 		if reshapes(m.table.Schema, s.to.Schema, s.origins) {
+			if m.repartitions(s) {
+				return &reloadError{Table: m.table.Name, Reason: "a column that it is partitioned by was changed"}
+			}
 			m.lake.Evolve(s.to.Schema, s.origins)
 			c.Log.Info("following a change of columns in place", "table", m.name.String())
 		}
 		m.table, m.evolved, m.exact = s.to, true, m.exact && s.to.Inexact == ""
 	}
 	return nil
+}
+
+// repartitions reports whether a change of columns touches one of the partitioning.
+func (m *mirror) repartitions(s segment) bool {
+	return slices.ContainsFunc(m.partitionBy, func(f lake.PartitionField) bool {
+		was, is := m.table.Schema.Index(f.Column), s.to.Schema.Index(f.Column)
+		return is < 0 || s.origins[is] != was || m.table.Schema.Columns[was] != s.to.Schema.Columns[is]
+	})
 }
 
 func (c *committer) stageRows(ctx context.Context, m *mirror, s segment) error {
@@ -45,7 +58,7 @@ func (c *committer) stageRows(ctx context.Context, m *mirror, s segment) error {
 	}
 
 	memory := c.Config.Memory.Writer(parallelTables)
-	w := m.lake.NewWriter(ctx, memory)
+	w := m.lake.Format().NewWriter(ctx, memory)
 	defer w.Abort()
 	if err := w.Delete(s.record, reduced.Deletes); err != nil {
 		return err

@@ -42,7 +42,7 @@ func (r *run) survey(ctx context.Context) (*plan, error) {
 	}
 	byName := map[capture.Name]*plannedTable{}
 	for _, table := range tables {
-		t := &plannedTable{source: table, name: LakeName(table.Name)}
+		t := &plannedTable{source: table, name: LakeName(table.Name), rule: r.Config.Rules.For(table.Name)}
 		t.entry = p.stored().Entry(t.name.String(), table.Name.String())
 		p.tables, byName[table.Name] = append(p.tables, t), t
 	}
@@ -75,6 +75,10 @@ func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error)
 		p.problems = append(p.problems, capture.Problem{Subject: "source.tables", Warning: hasRun,
 			Found: fmt.Sprintf("%q matches no table", pattern),
 			Fix:   "write schema.table in the source's own case, with * as a wildcard; a partition goes by its root's name"})
+	}
+	for _, rule := range r.Config.Rules.Unused(names) {
+		p.problems = append(p.problems, capture.Problem{Subject: rule.Place, Warning: true,
+			Found: "the rule applies to no selected table", Fix: "check its match, source.tables, and the rules above it"})
 	}
 	if len(names) == 0 {
 		p.problems = append(p.problems, capture.Problem{Subject: "source", Warning: hasRun,
@@ -142,6 +146,9 @@ func (r *run) checkTables(p *plan) {
 			if c := schema.Columns[i]; c.Type.List || slices.Contains([]buffer.Kind{buffer.Float, buffer.Double}, c.Type.Kind) {
 				park(fmt.Sprintf("key column %q is %s, which Iceberg does not allow in a key", c.Name, c.Type), leaveOut(name))
 			}
+		}
+		if err := lake.Partitionable(schema, t.rule.PartitionBy); err != nil {
+			park(err.Error(), "change partition_by in "+t.rule.Place)
 		}
 		columns := map[string]string{}
 		for _, c := range schema.Columns {
@@ -211,7 +218,7 @@ func (r *run) decideOnSchema(p *plan, t *plannedTable) {
 		definition := t.lake.Definition(t.start.Resume)
 		var err error
 		if t.held, err = r.Source.Restore(name, definition); err == nil {
-			err = t.lake.Bind(t.held.Schema)
+			err = errors.Join(t.lake.Bind(t.held.Schema), lake.Partitionable(t.held.Schema, t.rule.PartitionBy))
 		}
 		if err != nil {
 			stale = staleness{err.Error(), false}

@@ -1,4 +1,6 @@
-package pipeline
+// Package reading takes rows from a source, at a limited pace and in batches of
+// a limited size.
+package reading
 
 import (
 	"context"
@@ -9,14 +11,15 @@ import (
 	"lakefeed/internal/config"
 )
 
-// readLimit paces all reading of the source together. A nil limit allows all.
-type readLimit struct{ rowRate, byteRate *rate.Limiter }
+// Limit paces all reading of the source together. A nil limit allows all.
+type Limit struct{ rowRate, byteRate *rate.Limiter }
 
-func newReadLimit(c config.Source) *readLimit {
+// NewLimit returns the limit of source.read_limit.
+func NewLimit(c config.Source) *Limit {
 	if c.RowsPerSecond == 0 && c.BytesPerSecond == 0 {
 		return nil
 	}
-	return &readLimit{limiter(c.RowsPerSecond), limiter(c.BytesPerSecond)}
+	return &Limit{limiter(c.RowsPerSecond), limiter(c.BytesPerSecond)}
 }
 
 // limiter allows a burst of a tenth of a second.
@@ -27,8 +30,8 @@ func limiter(perSecond int64) *rate.Limiter {
 	return rate.NewLimiter(rate.Limit(perSecond), int(perSecond/10+1))
 }
 
-// take waits until one more row of the given size may be read.
-func (l *readLimit) take(ctx context.Context, bytes int) error {
+// Take waits until one more row of the given size may be read.
+func (l *Limit) Take(ctx context.Context, bytes int) error {
 	if l == nil {
 		return nil
 	}
@@ -47,14 +50,14 @@ func wait(ctx context.Context, l *rate.Limiter, n int) error {
 	return nil
 }
 
-// rows returns out, paced.
-func (l *readLimit) rows(ctx context.Context, out capture.Rows) capture.Rows {
+// Rows returns out, paced.
+func (l *Limit) Rows(ctx context.Context, out capture.Rows) capture.Rows {
 	if l == nil {
 		return out
 	}
 	size := out.Batch.Size()
 	return capture.Rows{Batch: out.Batch, Added: func() error {
-		if err := l.take(ctx, out.Batch.Size()-size); err != nil {
+		if err := l.Take(ctx, out.Batch.Size()-size); err != nil {
 			return err
 		}
 		err := out.Added()

@@ -1,0 +1,86 @@
+package buffer
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+)
+
+// Text returns a value as people read it.
+func (r *Record) Text(column, row int) string {
+	return valueText(r.schema.Columns[column].Type, r.columns[column], row)
+}
+
+func valueText(t Type, column arrow.Array, row int) string {
+	if column.IsNull(row) {
+		return "NULL"
+	}
+	if list, ok := column.(*array.List); ok {
+		var items []string
+		for i, end := list.ValueOffsets(row); i < end; i++ {
+			items = append(items, valueText(t, list.ListValues(), int(i)))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	}
+	const clock = "2006-01-02 15:04:05.999999"
+	switch t.Kind {
+	case String:
+		return string(column.(*array.LargeBinary).Value(row))
+	case Binary:
+		return `\x` + hex.EncodeToString(column.(*array.LargeBinary).Value(row))
+	case Decimal:
+		return decimalText(column.(*array.Decimal128).Value(row).BigInt().String(), t.Scale)
+	case Date:
+		return time.Unix(int64(column.(*array.Int32).Value(row))*86400, 0).UTC().Format(time.DateOnly)
+	case Timestamp:
+		return time.UnixMicro(column.(*array.Int64).Value(row)).UTC().Format(clock)
+	case TimestampTZ:
+		return time.UnixMicro(column.(*array.Int64).Value(row)).UTC().Format(clock) + " UTC"
+	}
+	return column.ValueStr(row)
+}
+
+// decimalText places the point itself; Arrow goes through a float and rounds.
+func decimalText(unscaled string, scale int) string {
+	if scale == 0 {
+		return unscaled
+	}
+	digits, negative := strings.CutPrefix(unscaled, "-")
+	digits = strings.Repeat("0", max(scale+1-len(digits), 0)) + digits
+	text := digits[:len(digits)-scale] + "." + digits[len(digits)-scale:]
+	if negative {
+		return "-" + text
+	}
+	return text
+}
+
+// KeyText returns the values of a key that AppendKey encoded, as Text does.
+func (s *Schema) KeyText(key []byte) []string {
+	texts, le := make([]string, len(s.Key)), binary.LittleEndian
+	for i, column := range s.Key {
+		b := NewBatch(&Schema{Columns: s.Columns[column : column+1]})
+		v, width := b.Column(0), b.Column(0).width
+		switch s.Columns[column].Type.Kind {
+		case Boolean:
+			v.Bool(key[0] == 1)
+		case Int, Date:
+			v.Int32(int32(le.Uint32(key)))
+		case Decimal:
+			v.Decimal(decimal128.New(int64(le.Uint64(key[8:])), le.Uint64(key)))
+		case String, Binary:
+			length, n := binary.Uvarint(key)
+			width = n + int(length)
+			v.Bytes(key[n:width])
+		default:
+			v.Int64(int64(le.Uint64(key)))
+		}
+		b.End(Insert)
+		texts[i], key = b.Seal().Text(0, 0), key[width:]
+	}
+	return texts
+}

@@ -1,0 +1,38 @@
+package postgres
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+
+	"lakefeed/capture"
+)
+
+// shadow reads a temporary copy of the pipeline's slot, which the server drops
+// with the connection that made it.
+type shadow struct{ *source }
+
+func (s *source) Shadow(ctx context.Context) (capture.Source, error) {
+	conn, err := s.connectForReplication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	copied := &source{pool: s.pool, name: s.name, slotName: "lakefeed_verify_" + strings.ToLower(rand.Text()), owner: conn, version: s.version, log: s.log}
+	copied.reader = reader{source: copied}
+	// A replication connection takes no parameters.
+	original := strings.ReplaceAll(s.slotName, "'", "''")
+	if err := conn.Exec(ctx, fmt.Sprintf("SELECT pg_copy_logical_replication_slot('%s', '%s', true)", original, copied.slotName)).Close(); err != nil {
+		_ = conn.Close(ctx)
+		return nil, fmt.Errorf("copy replication slot %s, which takes one more of max_replication_slots: %w", s.slotName, err)
+	}
+	return shadow{copied}, nil
+}
+
+func (s shadow) Close() {
+	if s.owner != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		_ = s.owner.Close(ctx)
+	}
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"lakefeed/internal/maintain"
+	"lakefeed/lake"
+)
+
+func (a *app) maintainCommand() *cobra.Command {
+	var full, purge bool
+	command := &cobra.Command{
+		Use:   "maintain [TABLE...]",
+		Short: "Resolve deletes, merge files, and remove old snapshots and orphans now",
+		Long: "Resolve deletes, merge files, and remove old snapshots and orphans now.\n\n" +
+			"It needs the lake alone, and is safe beside a running pipeline.",
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			c, opened, err := a.openLake(ctx)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			ledger, err := lake.OpenLedger(ctx, opened, c.Name)
+			if err != nil {
+				return err
+			}
+			if ledger.Stored == nil {
+				return fmt.Errorf("this lake has no ledger of a pipeline named %q: run it first, or check name", c.Name)
+			}
+			tables, err := findAllInLedger(ledger, c.Name, args)
+			if err != nil {
+				return err
+			}
+			for _, e := range ledger.Stored.Entries {
+				if len(args) == 0 && e.CommitID != "" {
+					tables = append(tables, e.Table)
+				}
+			}
+			depth := maintain.Usual
+			if purge {
+				depth = maintain.Purge
+			} else if full {
+				depth = maintain.Full
+			}
+
+			var failures []error
+			for _, table := range slices.Compact(tables) {
+				r, err := maintain.Table(ctx, opened, c, parseName(table), depth)
+				if err != nil {
+					if failures = append(failures, fmt.Errorf("lake table %s: %w", table, err)); ctx.Err() != nil {
+						break
+					}
+					continue
+				}
+				fmt.Fprintf(command.OutOrStdout(), "%s: data files %d to %d, delete files %d to %d, snapshots expired %d, files removed %d\n",
+					table, r.Before.DataFiles, r.After.DataFiles, r.Before.DeleteFiles, r.After.DeleteFiles, r.Snapshots, r.Files)
+			}
+			return errors.Join(failures...)
+		},
+	}
+	command.Flags().BoolVar(&full, "full", false, "also rewrite every file that has deleted rows, leaving no delete files")
+	command.Flags().BoolVar(&purge, "purge", false, "as --full, then erase all older snapshots and their files; queries in flight may fail")
+	return command
+}

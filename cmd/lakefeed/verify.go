@@ -1,0 +1,124 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"lakefeed/internal/verify"
+	"lakefeed/lake"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var asJSON, repair bool
+	var limit uint32
+	command := &cobra.Command{
+		Use:   "verify [TABLE...]",
+		Short: "Compare the lake with the source, whether or not the pipeline is running",
+		Long: "Compare the lake with the source, whether or not the pipeline is running.\n\n" +
+			"Each table is compared at its own offset. Keys that changed after it are counted and left out.\n" +
+			"The exit code is 1 if a table differs or could not be compared.",
+		RunE: func(command *cobra.Command, args []string) error {
+			ctx := command.Context()
+			c, opened, err := a.open(ctx, false)
+			if err != nil {
+				return err
+			}
+			defer opened.Close()
+			ledger, err := lake.OpenLedger(ctx, opened, c.Name)
+			if err != nil {
+				return err
+			}
+			v := verify.Verifier{Config: c, Catalog: opened, MostKeys: int(limit)}
+			if v.Only, err = findAllInLedger(ledger, c.Name, args); err != nil {
+				return err
+			}
+			if v.Source, err = a.openSource(ctx, c); err != nil {
+				return err
+			}
+			defer v.Source.Close()
+			report, err := v.Run(ctx)
+			if err != nil {
+				return err
+			}
+
+			var different []string
+			for _, t := range report.Tables {
+				if t.RepairRequested = repair && t.Result == verify.Different; t.RepairRequested {
+					different = append(different, t.Name)
+				}
+			}
+			if len(different) > 0 {
+				if err := ledger.RequestReload(ctx, different); err != nil {
+					return err
+				}
+			}
+			if !asJSON {
+				printReport(command.OutOrStdout(), report)
+			} else if err := printJSON(command.OutOrStdout(), report); err != nil {
+				return err
+			}
+			return verdict(report)
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.Flags().BoolVar(&repair, "repair", false, "ask the pipeline to load the tables that differ afresh")
+	command.Flags().Uint32Var(&limit, "limit", 100, "the most differing `keys` to name for a table")
+	return command
+}
+
+func printJSON[T any](out io.Writer, value T) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func printReport(out io.Writer, report *verify.Report) {
+	for _, t := range report.Tables {
+		if t.Result == verify.Unchecked {
+			fmt.Fprintf(out, "%s: not compared: %s\n", printable(t.SourceTable), t.Note)
+			continue
+		}
+		fmt.Fprintf(out, "%s: %s at offset %s: %d of %d keys differ, %d in flight\n", t.Name, t.Result, t.Offset, t.Differences, t.Compared, t.InFlight)
+		for _, key := range t.Keys {
+			pairs := make([]string, len(key.Values))
+			for i, value := range key.Values {
+				pairs[i] = printable(key.Columns[i]) + "=" + printable(value)
+			}
+			fmt.Fprintf(out, "  %-9s %s\n", key.Difference, strings.Join(pairs, ", "))
+		}
+		if more := t.Differences - int64(len(t.Keys)); more > 0 {
+			fmt.Fprintf(out, "  and %d more\n", more)
+		}
+		if t.Note != "" {
+			fmt.Fprintf(out, "  note: %s\n", t.Note)
+		}
+		if t.RepairRequested {
+			fmt.Fprintln(out, "  the running pipeline, or the next run, will load it afresh")
+		}
+	}
+}
+
+func verdict(report *verify.Report) error {
+	different, unchecked := 0, 0
+	for _, t := range report.Tables {
+		if t.Result == verify.Unchecked {
+			unchecked++
+		} else if t.Result == verify.Different && !t.RepairRequested {
+			different++
+		}
+	}
+	switch {
+	case different > 0:
+		return fmt.Errorf("found differences in %s: run lakefeed verify --repair", english.Plural(different, "table", ""))
+	case unchecked > 0:
+		return fmt.Errorf("could not compare %s", english.Plural(unchecked, "table", ""))
+	case len(report.Tables) == 0:
+		return fmt.Errorf("pipeline %s selects no table of the source", report.Pipeline)
+	}
+	return nil
+}

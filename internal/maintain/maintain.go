@@ -1,0 +1,120 @@
+// Package maintain does the upkeep of a pipeline's tables at once, from the lake
+// alone, whether or not the pipeline is running.
+package maintain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"lakefeed/catalog"
+	"lakefeed/checkpoint"
+	"lakefeed/internal/config"
+	"lakefeed/lake"
+)
+
+// Depth says how far upkeep goes.
+type Depth int
+
+// The depths, each of which includes the one before.
+const (
+	// Usual does what a run does in the background.
+	Usual Depth = iota
+	// Full leaves no delete files.
+	Full
+	// Purge erases deleted rows, and all history with them.
+	Purge
+)
+
+// Result is one table's upkeep.
+type Result struct {
+	Before, After lake.Stats
+	lake.Purged
+}
+
+// Table does the upkeep of one lake table.
+func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, name catalog.Name, depth Depth) (r Result, err error) {
+	ledger, err := lake.OpenLedger(ctx, c, settings.Name)
+	if err != nil {
+		return r, err
+	}
+	t, err := lake.Open(ctx, c, name)
+	if err != nil {
+		return r, err
+	}
+	history := t.History()
+	switch latest := history.Latest(); {
+	case latest == nil || latest.Pipeline != settings.Name:
+		return r, checkpoint.ErrNotOurs
+	case history.Tampered() != "":
+		return r, fmt.Errorf("%s: run the pipeline, which loads it afresh", history.Tampered())
+	case history.Loading != nil && depth > Usual:
+		return r, errors.New("it is being loaded: try again once it is published")
+	}
+
+	r.Before = t.Stats()
+	upkeep := t.Upkeep(int(settings.Memory/2), settings.Maintenance.Keep)
+	if depth == Purge {
+		if r.Purged, err = upkeep.Purge(ctx); err == nil {
+			err = repoint(ctx, c, settings.Name, name)
+		}
+	} else if err = upkeep.Settle(ctx, depth == Full); err == nil {
+		r.Tidied, err = upkeep.Tidy(ctx, true, cutOf(ledger, name)...)
+	}
+	if err == nil {
+		t, err = lake.Open(ctx, c, name)
+	}
+	if err != nil {
+		return r, err
+	}
+	r.After = t.Stats()
+	return r, r.leftovers()
+}
+
+func cutOf(ledger *lake.Ledger, name catalog.Name) (snapshots []int64) {
+	if ledger.Stored != nil {
+		for _, e := range ledger.Stored.Entries {
+			if e.Table == name.String() {
+				snapshots = append(snapshots, e.SnapshotID)
+			}
+		}
+	}
+	return snapshots
+}
+
+// repoint makes the ledger name the table's snapshot, now that its own is gone.
+func repoint(ctx context.Context, c *catalog.Catalog, pipeline string, name catalog.Name) error {
+	for {
+		ledger, err := lake.OpenLedger(ctx, c, pipeline)
+		if err != nil || ledger.Stored == nil {
+			return err
+		}
+		t, err := lake.Open(ctx, c, name)
+		if err != nil {
+			return err
+		}
+		err = ledger.Repoint(ctx, func(e checkpoint.Entry) int64 {
+			// After a later commit the pipeline itself is about to name a later snapshot.
+			if published := t.History().Copy; e.Table == name.String() && published != nil && published.CommitID == e.CommitID {
+				return t.Stats().SnapshotID
+			}
+			return e.SnapshotID
+		})
+		if !errors.Is(err, lake.ErrFenced) && !errors.Is(err, lake.ErrMoved) {
+			return err
+		}
+	}
+}
+
+// leftovers returns an error if a purge has had to leave something.
+func (r Result) leftovers() error {
+	var problems []error
+	if len(r.Refs) > 0 {
+		problems = append(problems, fmt.Errorf("older rows are still held by %s: drop those tags or branches, or their retention, and purge again", strings.Join(r.Refs, ", ")))
+	}
+	if r.Foreign > 0 {
+		problems = append(problems, fmt.Errorf("its folder has %d unused files that lakefeed did not write, which may hold older rows: run remove_orphan_files in the engine that did", r.Foreign))
+	}
+	return errors.Join(problems...)
+}

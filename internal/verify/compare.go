@@ -1,0 +1,99 @@
+package verify
+
+import (
+	"cmp"
+	"slices"
+)
+
+type tableKey struct {
+	table uint32
+	key   string
+}
+
+// evidence is all the facts of one key. Its deletes come before its lake rows.
+type evidence struct {
+	deleted              int64
+	lakeHash, sourceHash uint64
+	lakeRows, sourceRows int32
+	inFlight             bool
+}
+
+func (e *evidence) take(f *fact) {
+	switch f.kind {
+	case lakeDelete:
+		e.deleted = max(e.deleted, f.sequence)
+	case lakeRow:
+		if f.sequence >= e.deleted {
+			e.lakeHash, e.lakeRows = f.hash, e.lakeRows+1
+		}
+	case sourceRow:
+		e.sourceHash, e.sourceRows = f.hash, e.sourceRows+1
+	case inFlight:
+		e.inFlight = true
+	}
+}
+
+// difference returns "" if there is none.
+func (e *evidence) difference() Difference {
+	switch {
+	case e.lakeRows > 1:
+		return Duplicate
+	case e.lakeRows == 0 && e.sourceRows > 0:
+		return Missing
+	case e.lakeRows > 0 && e.sourceRows == 0:
+		return Extra
+	case e.lakeHash != e.sourceHash:
+		return Changed
+	}
+	return ""
+}
+
+func (v *Verifier) compare(subjects []*subject, s *spill) error {
+	byIndex := map[uint32]*subject{}
+	for _, t := range subjects {
+		byIndex[t.index] = t
+	}
+	err := s.each(func(group facts) error {
+		keys := map[tableKey]evidence{}
+		err := group(func(f *fact) error {
+			k := tableKey{f.table, string(f.key)}
+			e := keys[k]
+			e.take(f)
+			keys[k] = e
+			return nil
+		})
+		for k, e := range keys {
+			v.judge(byIndex[k.table], k.key, &e)
+		}
+		return err
+	})
+	for _, t := range subjects {
+		slices.SortFunc(t.result.Keys, func(a, b Key) int {
+			// Shorter first, which puts numbers in order.
+			return slices.CompareFunc(a.Values, b.Values, func(x, y string) int { return cmp.Or(len(x)-len(y), cmp.Compare(x, y)) })
+		})
+	}
+	return err
+}
+
+func (v *Verifier) judge(t *subject, key string, e *evidence) {
+	result := t.result
+	if e.inFlight {
+		result.InFlight++
+		return
+	}
+	if e.lakeRows+e.sourceRows > 0 {
+		result.Compared++
+	}
+	difference := e.difference()
+	if difference == "" {
+		return
+	}
+	if result.Result, result.Differences = Different, result.Differences+1; len(result.Keys) < v.MostKeys {
+		k := Key{Values: t.source.Schema.KeyText([]byte(key)), Difference: difference}
+		for _, column := range t.source.Schema.Key {
+			k.Columns = append(k.Columns, t.source.Schema.Columns[column].Name)
+		}
+		result.Keys = append(result.Keys, k)
+	}
+}

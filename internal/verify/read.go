@@ -1,0 +1,145 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+	"lakefeed/checkpoint"
+	"lakefeed/internal/reading"
+	"lakefeed/lake"
+)
+
+// batchSize keeps a batch within the processor's cache.
+const batchSize = 1 << 20
+
+func (v *Verifier) readLake(ctx context.Context, t *subject, s *spill) error {
+	return t.lake.Scan(ctx, int(v.Config.Memory/4), lake.Visitor{
+		Deletes: func(r *buffer.Record, sequence int64) error { return s.add(t.index, lakeDelete, sequence, r) },
+		Rows:    func(r *buffer.Record, sequence int64) error { return s.add(t.index, lakeRow, sequence, r) },
+	})
+}
+
+func (v *Verifier) readSource(ctx context.Context, source capture.Source, t *subject, s *spill, limit *reading.Limit) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(v.Config.Load.Workers)
+	for cursor := ""; ; {
+		chunk, next, err := source.NextChunk(ctx, t.source, cursor, v.Config.Load.ChunkRows)
+		if err != nil || chunk == "" {
+			if failed := workers.Wait(); failed != nil {
+				return failed
+			}
+			return err
+		}
+		cursor = next
+		workers.Go(func() error {
+			rows, flush := reading.Batched(t.source.Schema, batchSize, func(r *buffer.Record) error { return s.add(t.index, sourceRow, 0, r) })
+			if err := source.ReadChunk(ctx, t.source, chunk, limit.Rows(ctx, rows)); err != nil {
+				return err
+			}
+			return flush()
+		})
+	}
+}
+
+var errReached = errors.New("the log has been read far enough")
+
+// readLog notes the keys that changed between the tables' offsets and now.
+func (v *Verifier) readLog(ctx context.Context, source capture.Source, subjects []*subject, s *spill) error {
+	subscriptions, positions := make([]capture.Subscription, len(subjects)), make([]checkpoint.Position, len(subjects))
+	for i, t := range subjects {
+		subscriptions[i], positions[i] = capture.Subscription{Table: t.held, After: t.after}, t.after
+	}
+	stream, err := source.Follow(ctx, checkpoint.Earliest(positions), subscriptions)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	sink := &changedKeys{subjects: subjects, spill: s, batches: make([]*buffer.Batch, len(subjects)), limit: v.Config.Memory.Round()}
+	if sink.head, err = source.Head(ctx); err != nil {
+		return err
+	}
+	if err := stream.Run(ctx, sink); !errors.Is(err, errReached) {
+		return err
+	}
+	if err := stream.Verify(ctx); err != nil {
+		return err
+	}
+	return sink.flush()
+}
+
+// changedKeys is a sink that keeps only the keys.
+type changedKeys struct {
+	subjects     []*subject
+	spill        *spill
+	head, within checkpoint.Position
+	batches      []*buffer.Batch
+	last         *buffer.Batch
+	size, limit  int
+}
+
+func (c *changedKeys) Begin(within checkpoint.Position) { c.within = within }
+
+func (c *changedKeys) Batch(i int) *buffer.Batch {
+	if checkpoint.Skips(c.subjects[i].after, c.within) {
+		return nil
+	}
+	if c.batches[i] == nil {
+		c.batches[i] = buffer.NewBatch(c.subjects[i].held.Schema)
+		c.size += c.batches[i].Size()
+	}
+	c.last = c.batches[i]
+	c.size -= c.last.Size()
+	return c.last
+}
+
+func (c *changedKeys) Changed() error {
+	if c.size += c.last.Size(); c.size < c.limit {
+		return nil
+	}
+	return c.flush()
+}
+
+func (c *changedKeys) flush() error {
+	for i, batch := range c.batches {
+		if batch == nil {
+			continue
+		}
+		t, record := c.subjects[i], batch.Seal()
+		for row := range record.Len() {
+			if record.Op(row) == buffer.Truncate {
+				return &capture.StaleError{Table: t.held.Name, Reason: "it was truncated after its last commit"}
+			}
+		}
+		if err := c.spill.add(t.index, inFlight, 0, record); err != nil {
+			return err
+		}
+	}
+	clear(c.batches)
+	c.size = 0
+	return nil
+}
+
+func (c *changedKeys) Evolve(i int, to *capture.Table, origins []int) error {
+	same := to.Schema.Equal(c.subjects[i].held.Schema)
+	for column, origin := range origins {
+		same = same && origin == column
+	}
+	if !same {
+		return &capture.StaleError{Table: to.Name, Reason: "it was altered after its last commit"}
+	}
+	return nil
+}
+
+func (c *changedKeys) Commit(end checkpoint.Position, at time.Time) error { return c.Idle(end, at) }
+
+func (c *changedKeys) Idle(position checkpoint.Position, _ time.Time) error {
+	if position.Covers(c.head) {
+		return errReached
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+// Package verify compares a lake with its source while both keep changing.
+//
+// It reads each lake table at its offset, then the source's rows with short
+// queries, then the source's log from that offset to past the last query. A key
+// that the log leaves alone had the same row all that time, so it is compared
+// exactly at the offset. The others are in flight, and are only counted.
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lakefeed/capture"
+	"lakefeed/catalog"
+	"lakefeed/checkpoint"
+	"lakefeed/internal/config"
+	"lakefeed/internal/reading"
+	"lakefeed/lake"
+)
+
+// Verifier compares one pipeline's tables.
+type Verifier struct {
+	Config  *config.Config
+	Source  capture.Source
+	Catalog *catalog.Catalog
+	// Only has the lake tables to compare, or is empty for all.
+	Only []string
+	// MostKeys is how many differing keys of a table are named.
+	MostKeys int
+}
+
+// subject is a table that is being compared.
+type subject struct {
+	result *Table
+	// index names it in the spill.
+	index  uint32
+	source *capture.Table
+	lake   *lake.Table
+	// held is the table at the position after.
+	held  *capture.Table
+	after checkpoint.Position
+}
+
+// Run returns an error only if the comparison could not be made.
+func (v *Verifier) Run(ctx context.Context) (*Report, error) {
+	skipped := map[capture.Name]string{}
+	for {
+		report, err := v.pass(ctx, skipped)
+		if stale, ok := errors.AsType[*capture.StaleError](err); ok && skipped[stale.Table] == "" {
+			skipped[stale.Table] = stale.Reason + ": " + runFirst
+		} else if bad, ok := errors.AsType[*capture.ParkError](err); ok && skipped[bad.Table] == "" {
+			skipped[bad.Table] = bad.Found
+		} else {
+			return report, err
+		}
+	}
+}
+
+const runFirst = "let the pipeline catch up, and verify again"
+
+func (v *Verifier) pass(ctx context.Context, skipped map[capture.Name]string) (*Report, error) {
+	source, withLog := v.Source, v.Config.Source.Start.Mode != config.Snapshot
+	// Before the lake is read, so that the log reaches back to every offset there.
+	if shadower, ok := source.(capture.Shadower); ok && withLog {
+		var err error
+		if source, err = shadower.Shadow(ctx); err != nil {
+			return nil, err
+		}
+		defer source.Close()
+	}
+	report, subjects, err := v.survey(ctx, source, withLog, skipped)
+	if err != nil || len(subjects) == 0 {
+		return report, err
+	}
+
+	s := newSpill(int(v.Config.Memory / 4))
+	defer s.close()
+	if withLog {
+		// What an offset covers must be visible to the queries below.
+		if err := source.Settle(ctx); err != nil {
+			return nil, err
+		}
+	}
+	limit := reading.NewLimit(v.Config.Source)
+	for _, t := range subjects {
+		if err := v.readLake(ctx, t, s); err != nil {
+			return nil, fmt.Errorf("read lake table %s: %w", t.result.Name, err)
+		}
+		if err := v.readSource(ctx, source, t, s, limit); err != nil {
+			return nil, err
+		}
+	}
+	if withLog {
+		if err := v.readLog(ctx, source, subjects, s); err != nil {
+			return nil, err
+		}
+	}
+	return report, v.compare(subjects, s)
+}
+
+func (v *Verifier) survey(ctx context.Context, source capture.Source, withLog bool, skipped map[capture.Name]string) (*Report, []*subject, error) {
+	ledger, err := lake.OpenLedger(ctx, v.Catalog, v.Config.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if ledger.Stored == nil {
+		return nil, nil, fmt.Errorf("this lake has no ledger of a pipeline named %q: run it first, or check name", v.Config.Name)
+	}
+	all, err := source.Tables(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	names, _ := v.Config.Source.Tables.Select(all)
+	tables, err := source.Describe(ctx, names)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	report := &Report{Pipeline: v.Config.Name, Tables: []*Table{}}
+	var subjects []*subject
+	for _, table := range tables {
+		t := &subject{source: table, result: &Table{SourceTable: table.Name.String(), Result: Unchecked, Note: skipped[table.Name], Keys: []Key{}}}
+		i := slices.IndexFunc(ledger.Stored.Entries, func(e checkpoint.Entry) bool { return e.SourceTable == t.result.SourceTable })
+		if i < 0 {
+			t.result.Note = "it is not in the lake yet: " + runFirst
+		} else {
+			t.result.Name = ledger.Stored.Entries[i].Table
+		}
+		if len(v.Only) > 0 && !slices.Contains(v.Only, t.result.Name) {
+			continue
+		}
+		if report.Tables = append(report.Tables, t.result); t.result.Note == "" {
+			if err := v.open(ctx, source, withLog, t, &ledger.Stored.Entries[i]); err != nil {
+				return nil, nil, err
+			}
+		}
+		if t.result.Result == Equal {
+			t.index, subjects = uint32(len(subjects)), append(subjects, t)
+		}
+	}
+	if !withLog {
+		return report, subjects, nil
+	}
+	log, err := source.Log(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return report, slices.DeleteFunc(subjects, func(t *subject) bool { return !v.place(t, ledger.Stored, log) }), nil
+}
+
+// open leaves the table Unchecked, with a note, if it cannot be compared.
+func (v *Verifier) open(ctx context.Context, source capture.Source, withLog bool, t *subject, entry *checkpoint.Entry) (err error) {
+	result := t.result
+	if entry.Phase == checkpoint.Parked {
+		result.Note = "it is parked: " + entry.Problem
+		return nil
+	}
+	namespace, name, _ := strings.Cut(result.Name, ".")
+	t.lake, err = lake.Open(ctx, v.Catalog, catalog.Name{Namespace: namespace, Table: name})
+	if errors.Is(err, catalog.ErrNotFound) {
+		result.Note = "the lake table is gone: " + runFirst
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	history := t.lake.History()
+	if history.Copy == nil || history.Loading != nil {
+		result.Note = "it is being loaded: " + runFirst
+		return nil
+	}
+	definition := t.lake.Definition(&history.Copy.Checkpoint)
+	t.held, err = source.Restore(t.source.Name, definition)
+	if err != nil || t.lake.Bind(t.source.Schema) != nil || withLog && source.Drift(definition, t.source.Definition) != "" {
+		result.Note = "it was altered after its last commit: " + runFirst
+		return nil //nolint:nilerr // the pipeline reloads such a table
+	}
+	result.Result, result.Offset, result.SnapshotID, result.Note = Equal, history.Copy.Offset, t.lake.Stats().SnapshotID, history.Tampered()
+	if !withLog {
+		result.Note = "it is a copy with no log, so changes since then count as differences"
+	}
+	return nil
+}
+
+// place finds the position that the lake table stands for.
+func (v *Verifier) place(t *subject, ledger *checkpoint.Ledger, log checkpoint.Log) bool {
+	// An edited table is compared with what its checkpoint claims.
+	history := t.lake.History()
+	history.Main = []checkpoint.Snapshot{{Checkpoint: &history.Copy.Checkpoint}}
+	start, err := checkpoint.Resume(checkpoint.Table{Pipeline: v.Config.Name, SourceTable: t.result.SourceTable,
+		History: history, Entry: ledger.Entry(t.result.Name, t.result.SourceTable)}, log)
+	switch {
+	case err != nil:
+		t.result.Result, t.result.Note = Unchecked, err.Error()
+	case start.Resume == nil:
+		t.result.Result, t.result.Note = Unchecked, start.Reason+": "+runFirst
+	default:
+		t.after, t.result.Offset = start.After, start.After.String()
+	}
+	return t.after != nil
+}

@@ -1,0 +1,11 @@
+// Package simulation tests the real pipeline over a source, a storage and a
+// catalog that live in memory, on a fake clock.
+//
+// Every I/O call waits for a scheduler, which draws from a seed what happens
+// next: which call goes on, whether it fails, and what the source, the user and
+// other engines do meanwhile. After each step the lake is read by a naive
+// reader of the Iceberg specification and compared with the source's history.
+//
+// A seed fixes the workload and the scheduler's draws, but not Go's choice among
+// ready channels, so a failure may need -count to recur. It prints its steps.
+package simulation

@@ -1,0 +1,200 @@
+package simulation
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+	"github.com/parquet-go/parquet-go"
+)
+
+// foreignKey marks the snapshots of the other engine.
+const foreignKey = "engine-name"
+
+type foreignRow struct {
+	ID   int64   `parquet:"id,id(1)"`
+	N    *int64  `parquet:"n,id(2)"`
+	Body *string `parquet:"body,id(3)"`
+}
+
+// planCompaction rewrites all of a table's rows as Spark does, and returns the
+// commit, to be tried later.
+func (w *world) planCompaction(i int) (commit func() error, err error) {
+	m := w.lake.tables[lakeName(i)]
+	if m == nil || m.CurrentSnapshot() == nil {
+		return nil, nil
+	}
+	start := m.CurrentSnapshot()
+	inputs, err := w.audit.entries(start, func(string) {})
+	if err != nil {
+		return nil, err
+	}
+	inputs = slices.DeleteFunc(inputs, func(e entry) bool { return e.content != iceberg.EntryContentData })
+	live, err := w.audit.rows(start)
+	if err != nil || len(live) == 0 {
+		return nil, err
+	}
+	var content []foreignRow
+	for _, id := range slices.Sorted(maps.Keys(live)) {
+		content = append(content, foreignRow{id, new(live[id].n), new(live[id].body)})
+	}
+	var encoded bytes.Buffer
+	if err := parquet.Write(&encoded, content); err != nil {
+		return nil, err
+	}
+	location := m.Location() + "/data/" + uuid.NewString() + ".parquet"
+	w.lake.write(location, encoded.Bytes())
+	output, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentData, location, iceberg.ParquetFile,
+		nil, nil, nil, int64(len(content)), int64(encoded.Len()))
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return w.commitCompaction(i, start, inputs, output.Build()) }, nil
+}
+
+// commitCompaction makes the checks of Iceberg's RewriteFiles, and no others.
+func (w *world) commitCompaction(i int, start *table.Snapshot, inputs []entry, output iceberg.DataFile) error {
+	m := w.lake.tables[lakeName(i)]
+	isInput := func(path string) bool {
+		return slices.ContainsFunc(inputs, func(e entry) bool { return e.path == path })
+	}
+	head := m.CurrentSnapshot()
+	for s := head; s.SnapshotID != start.SnapshotID; {
+		entries, err := w.audit.entries(s, func(string) {})
+		if err != nil {
+			return err
+		}
+		for _, e := range entries {
+			if e.content == iceberg.EntryContentPosDeletes && e.SnapshotID() == s.SnapshotID && s.Summary.Operation != table.OpReplace {
+				if deleted, err := w.audit.content(e); err != nil || isInput(string(deleted[0][0].ByteArray())) {
+					return err
+				}
+			}
+		}
+		if s.ParentSnapshotID == nil {
+			return nil
+		}
+		if *s.ParentSnapshotID == start.SnapshotID {
+			break
+		}
+		if s = m.SnapshotByID(*s.ParentSnapshotID); s == nil {
+			return nil // the history is gone
+		}
+	}
+	entries, err := w.audit.entries(head, func(string) {})
+	if err != nil {
+		return err
+	}
+	kept := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return isInput(e.path) })
+	if len(entries)-len(kept) < len(inputs) {
+		return nil
+	}
+	w.tally["foreign compaction"]++
+	added := iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, &start.SequenceNumber, nil, output)
+	return w.commitForeign(i, append(kept, entry{ManifestEntry: added}))
+}
+
+// commitForeign writes a manifest for each entry. Only the last is new.
+func (w *world) commitForeign(i int, entries []entry) error {
+	m := w.lake.tables[lakeName(i)]
+	s := &table.Snapshot{SnapshotID: w.random.Int64(), ParentSnapshotID: &m.CurrentSnapshot().SnapshotID, SequenceNumber: m.LastSequenceNumber() + 1,
+		TimestampMs: time.Now().UnixMilli(), ManifestList: m.Location() + "/metadata/snap-" + uuid.NewString() + ".avro",
+		Summary: &table.Summary{Operation: table.OpReplace, Properties: iceberg.Properties{foreignKey: "other"}}}
+	var manifests []iceberg.ManifestFile
+	var totals [3]struct{ files, rows int64 }
+	for n, e := range entries {
+		f, content := e.DataFile(), iceberg.ManifestContentDeletes
+		if f.ContentType() == iceberg.EntryContentData {
+			content = iceberg.ManifestContentData
+		}
+		totals[f.ContentType()].files++
+		totals[f.ContentType()].rows += f.Count()
+		var out bytes.Buffer
+		writer, err := iceberg.NewManifestWriter(2, &out, *m.PartitionSpecByID(int(f.SpecID())), m.CurrentSchema(), s.SnapshotID, iceberg.WithManifestWriterContent(content))
+		if err != nil {
+			return err
+		}
+		write := writer.Existing
+		if n == len(entries)-1 {
+			write = writer.Add
+		}
+		if err := write(e.ManifestEntry); err != nil {
+			return err
+		}
+		if err := writer.Close(); err != nil {
+			return err
+		}
+		manifest, err := writer.ToManifestFile(m.Location()+"/metadata/"+uuid.NewString()+"-m0.avro", int64(out.Len()))
+		if err != nil {
+			return err
+		}
+		w.lake.write(manifest.FilePath(), out.Bytes())
+		manifests = append(manifests, manifest)
+	}
+	for key, n := range map[string]int64{"total-data-files": totals[0].files, "total-delete-files": totals[1].files + totals[2].files,
+		"total-records": totals[0].rows, "total-position-deletes": totals[1].rows, "total-equality-deletes": totals[2].rows} {
+		s.Summary.Properties[key] = strconv.FormatInt(n, 10)
+	}
+	var list bytes.Buffer
+	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
+		return err
+	}
+	w.lake.write(s.ManifestList, list.Bytes())
+	_, err := w.lake.commit(lakeName(i), nil, []table.Update{table.NewAddSnapshotUpdate(s), setMain(s.SnapshotID)})
+	return err
+}
+
+func setMain(id int64) table.Update {
+	return table.NewSetSnapshotRefUpdate(table.MainBranch, id, table.BranchRef, 0, 0, 0)
+}
+
+// expireAll keeps only the snapshots of refs, and removes the others' files at once.
+func (w *world) expireAll(i int) error {
+	m := w.lake.tables[lakeName(i)]
+	if m == nil {
+		return nil
+	}
+	named, needed := map[int64]bool{}, map[string]bool{}
+	for _, ref := range m.Refs() {
+		named[ref.SnapshotID] = true
+	}
+	var expired []int64
+	for _, s := range m.Snapshots() {
+		if !named[s.SnapshotID] {
+			expired = append(expired, s.SnapshotID)
+		}
+		if _, err := w.audit.entries(&s, func(location string) { needed[location] = needed[location] || named[s.SnapshotID] }); err != nil {
+			return err
+		}
+	}
+	for location, is := range needed {
+		if !is {
+			delete(w.lake.files, location)
+		}
+	}
+	w.tally["foreign expiry"]++
+	_, err := w.lake.commit(lakeName(i), nil, []table.Update{table.NewRemoveSnapshotsUpdate(expired, false)})
+	return err
+}
+
+// rollBack moves main to its parent, as a user might.
+func (w *world) rollBack(i int) error {
+	m := w.lake.tables[lakeName(i)]
+	if m == nil || m.CurrentSnapshot() == nil || m.CurrentSnapshot().ParentSnapshotID == nil {
+		return nil
+	}
+	to := m.SnapshotByID(*m.CurrentSnapshot().ParentSnapshotID)
+	if to == nil || to.Summary.Properties["lakefeed.exact"] != "true" {
+		return nil
+	}
+	w.tally["rollback"]++
+	w.reloads[i]++
+	w.audit.published[i].offset = 0
+	_, err := w.lake.commit(lakeName(i), nil, []table.Update{setMain(to.SnapshotID)})
+	return err
+}

@@ -1,0 +1,175 @@
+package simulation
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"lakefeed/catalog"
+)
+
+const warehouse = "memory://lake"
+
+// memoryLake is the storage and the catalog themselves.
+type memoryLake struct {
+	files  map[string]storedFile
+	tables map[catalog.Name]table.Metadata
+	// changed says that a commit or a removal has yet to be checked.
+	changed bool
+}
+
+type storedFile struct {
+	content []byte
+	written time.Time
+}
+
+func (l *memoryLake) read(location string) ([]byte, error) {
+	f, exists := l.files[location]
+	if !exists {
+		return nil, fmt.Errorf("%s: %w", location, fs.ErrNotExist)
+	}
+	return f.content, nil
+}
+
+func (l *memoryLake) write(location string, content []byte) {
+	l.files[location] = storedFile{content, time.Now()}
+}
+
+func (l *memoryLake) commit(name catalog.Name, requirements []table.Requirement, updates []table.Update) (table.Metadata, error) {
+	base := l.tables[name]
+	if base == nil {
+		return nil, catalog.ErrNotFound
+	}
+	for _, r := range requirements {
+		if err := r.Validate(base); err != nil {
+			return nil, err
+		}
+	}
+	next, err := table.UpdateTableMetadata(base, updates, "")
+	if err == nil {
+		l.tables[name], l.changed = next, true
+	}
+	return next, err
+}
+
+// client is the lake as one process sees it.
+type client struct{ *process }
+
+func (c client) catalog() *catalog.Catalog {
+	return catalog.New(catalog.NewStorage(c, warehouse), c)
+}
+
+func (c client) call(ctx context.Context, name string, effect func() error) error {
+	return c.step(ctx, name, catalog.ErrUnavailable, effect)
+}
+
+// describe leaves out what is random in a location.
+func describe(location string) string {
+	name := path.Base(location)
+	if i := strings.LastIndex(name, "-"); strings.HasSuffix(name, ".avro") {
+		name = name[i+1:]
+	} else {
+		name = path.Ext(name)
+	}
+	return strings.TrimPrefix(path.Dir(location), path.Clean(warehouse)) + "/" + name
+}
+
+func (client) Close() {}
+
+func (c client) Load(ctx context.Context, name catalog.Name) (m table.Metadata, err error) {
+	err = c.call(ctx, "load "+name.String(), func() error {
+		if m = c.lake.tables[name]; m == nil {
+			return catalog.ErrNotFound
+		}
+		return nil
+	})
+	return m, err
+}
+
+func (c client) Create(ctx context.Context, name catalog.Name, location string, schema *iceberg.Schema, properties iceberg.Properties) (m table.Metadata, err error) {
+	err = c.call(ctx, "create "+name.String(), func() (err error) {
+		if c.lake.tables[name] != nil {
+			return errors.New("the table exists")
+		}
+		if m, err = table.NewMetadata(schema, iceberg.UnpartitionedSpec, table.UnsortedSortOrder, location, properties); err == nil {
+			c.lake.tables[name] = m
+		}
+		return err
+	})
+	return m, err
+}
+
+func (c client) Commit(ctx context.Context, name catalog.Name, requirements []table.Requirement, updates []table.Update) (table.Metadata, error) {
+	landed := make(chan table.Metadata, 1) // the effect may come after the return
+	err := c.call(ctx, commitStep+name.String(), func() error {
+		m, err := c.lake.commit(name, requirements, updates)
+		landed <- m
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return <-landed, nil
+}
+
+type upload struct {
+	bytes.Buffer
+	finish func([]byte) error
+}
+
+func (u *upload) Close() error { return u.finish(u.Bytes()) }
+func (*upload) Abort()         {}
+
+func (c client) CreateFile(ctx context.Context, location string) (catalog.File, error) {
+	return &upload{finish: func(content []byte) error {
+		return c.call(ctx, "write "+describe(location), func() error {
+			c.lake.write(location, content)
+			return nil
+		})
+	}}, nil
+}
+
+func (c client) ReadFile(ctx context.Context, location string) (content []byte, err error) {
+	err = c.call(ctx, "read "+describe(location), func() (err error) {
+		content, err = c.lake.read(location)
+		return err
+	})
+	return content, err
+}
+
+func (c client) ReadRange(ctx context.Context, location string, offset int64, p []byte) error {
+	content, err := c.ReadFile(ctx, location)
+	if err == nil {
+		copy(p, content[offset:])
+	}
+	return err
+}
+
+func (c client) Remove(ctx context.Context, location string) error {
+	return c.call(ctx, "remove "+describe(location), func() error {
+		delete(c.lake.files, location)
+		c.lake.changed = true
+		return nil
+	})
+}
+
+func (c client) List(ctx context.Context, folder, prefix string, found func(string, time.Time)) error {
+	return c.call(ctx, "list "+folder, func() error {
+		for _, location := range slices.Sorted(maps.Keys(c.lake.files)) {
+			if strings.HasPrefix(location, folder+"/"+prefix) {
+				found(location, c.lake.files[location].written)
+			}
+		}
+		return nil
+	})
+}
