@@ -64,7 +64,7 @@ func (t *Table) writeSnapshot(ctx context.Context, d *draft) (*table.Snapshot, e
 		TimestampMs: max(time.Now().UnixMilli(), t.lastUpdated),
 		SchemaID:    new(t.layout.schema.ID),
 	}
-	w := &manifestWriter{ctx: ctx, table: t, snapshotID: s.SnapshotID, stem: t.location + "/metadata/" + t.prefix() + uuid.NewString()}
+	w := &manifestWriter{ctx: ctx, table: t, snapshotID: s.SnapshotID, sequence: d.sequence, stem: t.location + "/metadata/" + t.prefix() + uuid.NewString()}
 	w.uploads.SetLimit(4)
 	defer func() { _ = w.uploads.Wait() }()
 	for _, e := range d.added {
@@ -81,10 +81,15 @@ func (t *Table) writeSnapshot(ctx context.Context, d *draft) (*table.Snapshot, e
 	}
 
 	var list bytes.Buffer
-	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, append(w.done, kept...)); err != nil {
+	manifests := slices.Concat(w.done, kept)
+	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
 		return nil, err
 	}
 	s.ManifestList, s.Summary = w.stem+"-snap.avro", w.tally.summarize(d)
+	// The library's own manifests get their sequence number only in the file.
+	if len(manifests) <= mostCachedEntries && !slices.ContainsFunc(w.done, func(m iceberg.ManifestFile) bool { return m.SequenceNum() < 0 }) {
+		cachedLists.Add(s.ManifestList, manifests)
+	}
 	w.uploads.Go(func() error { return t.catalog.WriteFile(ctx, s.ManifestList, list.Bytes()) })
 	return s, w.uploads.Wait()
 }
@@ -100,6 +105,7 @@ type manifestWriter struct {
 	ctx        context.Context
 	table      *Table
 	snapshotID int64
+	sequence   int64
 	stem       string
 	open       []*openManifest
 	done       []iceberg.ManifestFile
@@ -110,7 +116,7 @@ type manifestWriter struct {
 type openManifest struct {
 	kind    manifestKind
 	encoded bytes.Buffer
-	writer  *iceberg.ManifestWriter
+	writer  entryWriter
 	entries int
 }
 
@@ -204,7 +210,7 @@ func (w *manifestWriter) manifestFor(f iceberg.DataFile) (*openManifest, error) 
 	}
 	m := &openManifest{kind: kind}
 	var err error
-	m.writer, err = iceberg.NewManifestWriter(2, &m.encoded, *spec, w.table.layout.schema, w.snapshotID, iceberg.WithManifestWriterContent(kind.content))
+	m.writer, err = w.newEntryWriter(&m.encoded, kind, *spec)
 	w.open = append(w.open, m)
 	return m, err
 }

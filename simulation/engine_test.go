@@ -70,7 +70,7 @@ func (w *world) commitCompaction(i int, start *table.Snapshot, inputs []entry, o
 			return err
 		}
 		for _, e := range entries {
-			if e.content == iceberg.EntryContentPosDeletes && e.SnapshotID() == s.SnapshotID && s.Summary.Operation != table.OpReplace {
+			if e.content == iceberg.EntryContentPosDeletes && e.snapshotID == s.SnapshotID && s.Summary.Operation != table.OpReplace {
 				if deleted, err := w.audit.content(e); err != nil || isInput(string(deleted[0][0].ByteArray())) {
 					return err
 				}
@@ -86,44 +86,60 @@ func (w *world) commitCompaction(i int, start *table.Snapshot, inputs []entry, o
 			return nil // the history is gone
 		}
 	}
-	entries, err := w.audit.entries(head, func(string) {})
+	entries, err := w.libraryEntries(head)
 	if err != nil {
 		return err
 	}
-	kept := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return isInput(e.path) })
+	kept := slices.DeleteFunc(slices.Clone(entries), func(e iceberg.ManifestEntry) bool { return isInput(e.DataFile().FilePath()) })
 	if len(entries)-len(kept) < len(inputs) {
 		return nil
 	}
 	w.tally["foreign compaction"]++
 	added := iceberg.NewManifestEntry(iceberg.EntryStatusADDED, nil, &start.SequenceNumber, nil, output)
-	return w.commitForeign(i, append(kept, entry{ManifestEntry: added}))
+	return w.commitForeign(i, append(kept, added))
 }
 
-// commitForeign writes a manifest for each entry. Only the last is new.
-func (w *world) commitForeign(i int, entries []entry) error {
+func (w *world) libraryEntries(s *table.Snapshot) (live []iceberg.ManifestEntry, err error) {
+	manifests, err := iceberg.ReadManifestList(bytes.NewReader(w.lake.files[s.ManifestList].content))
+	for i := 0; i < len(manifests) && err == nil; i++ {
+		var entries []iceberg.ManifestEntry
+		entries, err = iceberg.ReadManifest(manifests[i], bytes.NewReader(w.lake.files[manifests[i].FilePath()].content), true)
+		live = append(live, entries...)
+	}
+	return live, err
+}
+
+// commitForeign commits the entries, of which only the last is new.
+func (w *world) commitForeign(i int, entries []iceberg.ManifestEntry) error {
 	m := w.lake.tables[lakeName(i)]
 	s := &table.Snapshot{SnapshotID: w.random.Int64(), ParentSnapshotID: &m.CurrentSnapshot().SnapshotID, SequenceNumber: m.LastSequenceNumber() + 1,
 		TimestampMs: time.Now().UnixMilli(), ManifestList: m.Location() + "/metadata/snap-" + uuid.NewString() + ".avro",
 		Summary: &table.Summary{Operation: table.OpReplace, Properties: iceberg.Properties{foreignKey: "other"}}}
 	var manifests []iceberg.ManifestFile
 	var totals [3]struct{ files, rows int64 }
-	for n, e := range entries {
-		f, content := e.DataFile(), iceberg.ManifestContentDeletes
-		if f.ContentType() == iceberg.EntryContentData {
-			content = iceberg.ManifestContentData
-		}
+	type kind struct {
+		content iceberg.ManifestContent
+		spec    int
+	}
+	byKind := map[kind][]iceberg.ManifestEntry{}
+	for _, e := range entries {
+		f := e.DataFile()
+		k := kind{iceberg.ManifestContent(min(f.ContentType(), 1)), int(f.SpecID())}
+		byKind[k] = append(byKind[k], e)
 		totals[f.ContentType()].files++
 		totals[f.ContentType()].rows += f.Count()
+	}
+	for k, alike := range byKind {
 		var out bytes.Buffer
-		writer, err := iceberg.NewManifestWriter(2, &out, *m.PartitionSpecByID(int(f.SpecID())), m.CurrentSchema(), s.SnapshotID, iceberg.WithManifestWriterContent(content))
+		writer, err := iceberg.NewManifestWriter(2, &out, *m.PartitionSpecByID(k.spec), m.CurrentSchema(), s.SnapshotID, iceberg.WithManifestWriterContent(k.content))
+		for _, e := range alike {
+			if err == nil && e == entries[len(entries)-1] {
+				err = writer.Add(e)
+			} else if err == nil {
+				err = writer.Existing(e)
+			}
+		}
 		if err != nil {
-			return err
-		}
-		write := writer.Existing
-		if n == len(entries)-1 {
-			write = writer.Add
-		}
-		if err := write(e.ManifestEntry); err != nil {
 			return err
 		}
 		if err := writer.Close(); err != nil {

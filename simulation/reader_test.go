@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,20 +17,38 @@ import (
 // change, so it decodes each once.
 type reader struct {
 	lake      *memoryLake
-	lists     map[string][]iceberg.ManifestFile
-	manifests map[string][]entry
+	lists     map[string][]manifest
+	manifests map[string][]manifestEntry
 	contents  map[string][]parquet.Row
 }
 
+type manifest struct {
+	Path       string `avro:"manifest_path"`
+	Sequence   int64  `avro:"sequence_number"`
+	SnapshotID int64  `avro:"added_snapshot_id"`
+}
+
+type manifestEntry struct {
+	Status     iceberg.ManifestEntryStatus `avro:"status"`
+	SnapshotID *int64                      `avro:"snapshot_id"`
+	Sequence   *int64                      `avro:"sequence_number"`
+	File       struct {
+		Content   iceberg.ManifestEntryContent `avro:"content"`
+		Path      string                       `avro:"file_path"`
+		Partition map[string]any               `avro:"partition"`
+	} `avro:"data_file"`
+}
+
+// entry is a live file, with what it inherits from its manifest.
 type entry struct {
-	iceberg.ManifestEntry
-	path      string
-	content   iceberg.ManifestEntryContent
-	partition map[int]any
+	path                 string
+	content              iceberg.ManifestEntryContent
+	partition            map[string]any
+	sequence, snapshotID int64
 }
 
 func newReader(lake *memoryLake) *reader {
-	return &reader{lake, map[string][]iceberg.ManifestFile{}, map[string][]entry{}, map[string][]parquet.Row{}}
+	return &reader{lake, map[string][]manifest{}, map[string][]manifestEntry{}, map[string][]parquet.Row{}}
 }
 
 // cached fails if the file is gone, decoded or not.
@@ -46,31 +65,26 @@ func cached[T any](r *reader, cache map[string]T, location string, decode func([
 // entries returns a snapshot's live entries, and calls use for each of its files.
 func (r *reader) entries(s *table.Snapshot, use func(location string)) (live []entry, err error) {
 	use(s.ManifestList)
-	manifests, err := cached(r, r.lists, s.ManifestList, func(content []byte) ([]iceberg.ManifestFile, error) {
-		return iceberg.ReadManifestList(bytes.NewReader(content))
-	})
+	manifests, err := cached(r, r.lists, s.ManifestList, decodeAvro[manifest])
 	if err != nil {
 		return nil, err
 	}
 	for _, m := range manifests {
-		use(m.FilePath())
-		entries, err := cached(r, r.manifests, m.FilePath(), func(content []byte) (entries []entry, err error) {
-			decoded, err := iceberg.ReadManifest(m, bytes.NewReader(content), true)
-			for _, e := range decoded {
-				entries = append(entries, entry{e, e.DataFile().FilePath(), e.DataFile().ContentType(), e.DataFile().Partition()})
-			}
-			return entries, err
-		})
+		use(m.Path)
+		entries, err := cached(r, r.manifests, m.Path, decodeAvro[manifestEntry])
 		if err != nil {
 			return nil, err
 		}
 		for _, e := range entries {
-			if _, err := r.lake.read(e.path); err != nil {
+			if e.Status == iceberg.EntryStatusDELETED {
+				continue
+			}
+			if _, err := r.lake.read(e.File.Path); err != nil {
 				return nil, err
 			}
-			use(e.path)
+			use(e.File.Path)
+			live = append(live, entry{e.File.Path, e.File.Content, e.File.Partition, *cmp.Or(e.Sequence, &m.Sequence), *cmp.Or(e.SnapshotID, &m.SnapshotID)})
 		}
-		live = append(live, entries...)
 	}
 	return live, nil
 }
@@ -132,9 +146,9 @@ func hides(d entry, deleted parquet.Row, data entry, position int, row parquet.R
 	switch d.content {
 	case iceberg.EntryContentPosDeletes:
 		return deleted[1].Int64() == int64(position) && string(deleted[0].ByteArray()) == data.path &&
-			d.SequenceNum() >= data.SequenceNum() && maps.Equal(d.partition, data.partition)
+			d.sequence >= data.sequence && maps.Equal(d.partition, data.partition)
 	case iceberg.EntryContentEqDeletes:
-		return deleted[0].Int64() == row[0].Int64() && d.SequenceNum() > data.SequenceNum() &&
+		return deleted[0].Int64() == row[0].Int64() && d.sequence > data.sequence &&
 			(len(d.partition) == 0 || maps.Equal(d.partition, data.partition))
 	}
 	return false

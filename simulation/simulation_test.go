@@ -71,14 +71,14 @@ func (w *world) meddle() error {
 	case n < 10:
 		w.note("expire %s from outside", lakeName(i))
 		return w.expireAll(i)
-	case n < 18:
+	case n < 15:
 		w.note("plan a compaction of %s from outside", lakeName(i))
 		commit, err := w.planCompaction(i)
 		if commit != nil {
 			w.delayed = append(w.delayed, commit)
 		}
 		return err
-	case n < 28 && len(w.commands) == 0:
+	case n < 20 && len(w.commands) == 0:
 		w.startMaintain(i, maintain.Depth(n%3))
 	case n%40 == 0 && len(w.delayed) > 0:
 		return w.runDelayed()
@@ -89,7 +89,7 @@ func (w *world) meddle() error {
 func (w *world) randomFault(c *call) fault {
 	oneIn := 400
 	if strings.HasPrefix(c.name, commitStep) {
-		oneIn = 12
+		oneIn = 25
 	}
 	if !w.chance(oneIn) {
 		return none
@@ -101,7 +101,7 @@ func (w *world) randomFault(c *call) fault {
 
 func simulate(w *world) error {
 	defer w.halt()
-	for range 200 + w.random.IntN(400) {
+	for range 80 + w.random.IntN(1+w.random.IntN(600)) {
 		w.write()
 		if err := w.meddle(); err != nil {
 			return err

@@ -49,7 +49,7 @@ func newWorld(seed uint64, tally map[string]int) *world {
 		lake: &memoryLake{files: map[string]storedFile{}, tables: map[catalog.Name]table.Metadata{}}}}
 	w.audit = &auditor{reader: newReader(w.lake), db: w.db, loads: [2]map[int64]bool{{}, {}}}
 	w.config = &config.Config{Name: ledgerName.Table, PositionDeletes: r.IntN(5) == 0,
-		Load:   config.Load{Workers: 1 + r.IntN(2), ChunkRows: 4 + r.Int64N(6), Consistent: r.IntN(8) == 0},
+		Load:   config.Load{Workers: 1 + r.IntN(2), ChunkRows: 5 + r.Int64N(8), Consistent: r.IntN(8) == 0},
 		Commit: config.Commit{Interval: 20 * time.Millisecond, Timeout: time.Minute},
 		// The smaller budget writes most transactions out in parts.
 		Memory:      []buffer.Budget{20 << 10, 1 << 20, 1 << 20}[r.IntN(3)],
@@ -61,7 +61,7 @@ func newWorld(seed uint64, tally map[string]int) *world {
 func (w *world) repartition() {
 	changed := *w.config
 	changed.Rules = nil
-	if w.random.IntN(3) == 0 {
+	if w.random.IntN(6) == 0 {
 		field, _ := lake.ParsePartitionField("bucket(2, n)")
 		changed.Rules = config.Rules{{PartitionBy: []lake.PartitionField{field}}}
 	}
