@@ -19,16 +19,26 @@ var ErrNotFound = errors.New("not found")
 
 // Options say where a lake is.
 type Options struct {
-	// Warehouse is a local folder or an s3:// URL.
+	// Warehouse is a local folder or an s3:// URL. With a REST catalog it is an
+	// s3:// URL, the server's name for a warehouse, or "".
 	Warehouse string
-	// URL is a postgres:// URL, or "" for SQLite in a local warehouse.
+	// URL is the catalog's: postgres://, http(s):// for REST, glue:// with an
+	// optional catalog id, or "" for SQLite in a local warehouse.
 	URL string
 	// Properties are Iceberg's own settings, such as s3.endpoint.
 	Properties map[string]string
-	// Create sets the catalog up if it is new. Without it Open returns
+	// Create sets a SQL catalog up if it is new. Without it Open returns
 	// ErrNotFound then, and changes nothing.
 	Create bool
 }
+
+// IsREST says whether the catalog is a REST catalog.
+func (o Options) IsREST() bool {
+	return strings.HasPrefix(o.URL, "http://") || strings.HasPrefix(o.URL, "https://")
+}
+
+// IsGlue says whether the catalog is AWS Glue.
+func (o Options) IsGlue() bool { return strings.HasPrefix(o.URL, "glue://") }
 
 // Name is a lake table's name.
 type Name struct{ Namespace, Table string }
@@ -42,7 +52,8 @@ func (n Name) identifier() table.Identifier { return table.Identifier{n.Namespac
 type Registry interface {
 	// Load returns ErrNotFound if there is no such table.
 	Load(ctx context.Context, name Name) (table.Metadata, error)
-	// Create makes the namespace too, if need be.
+	// Create makes the namespace too, if need be. A REST catalog may choose
+	// another location, and does if it is "".
 	Create(ctx context.Context, name Name, location string, schema *iceberg.Schema, properties iceberg.Properties) (table.Metadata, error)
 	// Commit applies all updates if the requirements hold, or none. After an
 	// error it may have done either.
@@ -70,7 +81,15 @@ func Open(ctx context.Context, o Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry, err := openSQL(ctx, o, storage)
+	var registry Registry
+	switch {
+	case o.IsREST():
+		registry, err = openREST(ctx, o, storage)
+	case o.IsGlue():
+		registry, err = openGlue(ctx, o, storage)
+	default:
+		registry, err = openSQL(ctx, o, storage)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open the catalog: %w", err)
 	}
@@ -95,7 +114,10 @@ func (c *Catalog) Load(ctx context.Context, name Name) (table.Metadata, error) {
 // Create makes an empty, unpartitioned table, and its namespace if need be.
 // Iceberg assigns the field ids.
 func (c *Catalog) Create(ctx context.Context, name Name, schema *iceberg.Schema, properties iceberg.Properties) (table.Metadata, error) {
-	location := c.warehouse + "/" + folder(name.Namespace) + "/" + folder(name.Table)
+	var location string
+	if c.warehouse != "" {
+		location = c.warehouse + "/" + folder(name.Namespace) + "/" + folder(name.Table)
+	}
 	metadata, err := c.registry.Create(ctx, name, location, schema, properties)
 	if err != nil {
 		return nil, fmt.Errorf("create lake table %s: %w", name, err)

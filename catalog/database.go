@@ -23,7 +23,7 @@ func openDatabase(ctx context.Context, o Options, storage *Storage) (*sql.DB, sq
 		return db, sqlcatalog.Postgres, err
 	}
 	if storage.folder == "" {
-		return nil, "", errors.New("an S3 warehouse needs a catalog: set lake.catalog to a postgres:// URL")
+		return nil, "", errors.New("an S3 warehouse needs a catalog: set lake.catalog")
 	}
 	db, err := openSQLite(filepath.Join(storage.folder, "catalog.db"), o.Create)
 	return db, sqlcatalog.SQLite, err

@@ -10,6 +10,9 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/jackc/pgx/v5/pgconn"
 	"modernc.org/sqlite"
@@ -22,13 +25,30 @@ var ErrUnavailable = errors.New("the lake is unavailable")
 
 // classify marks an error with ErrUnavailable if waiting may help.
 func classify(err error) error {
-	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, context.Canceled) || !passes(err) {
+	if err == nil || !passes(err) {
+		return err
+	}
+	return unavailable(err)
+}
+
+// unavailable marks an error with ErrUnavailable, unless the caller gave up.
+func unavailable(err error) error {
+	if errors.Is(err, ErrUnavailable) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 
 func passes(err error) bool {
+	if errors.Is(err, ErrUnavailable) {
+		return true
+	}
+	if reply, ok := errors.AsType[*restError](err); ok {
+		return statusPasses(reply.status)
+	}
+	if reply, ok := errors.AsType[smithy.APIError](err); ok && codePasses(reply.ErrorCode()) {
+		return true
+	}
 	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && reply.HTTPStatusCode() >= http.StatusMultipleChoices {
 		return statusPasses(reply.HTTPStatusCode())
 	}
@@ -44,8 +64,16 @@ func passes(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
 	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
-	return network || unsent || unconnected || pgconn.SafeToRetry(err) ||
+	_, outOfRetries := errors.AsType[ratelimit.QuotaExceededError](err)
+	return network || outOfRetries || unsent || unconnected || pgconn.SafeToRetry(err) ||
 		slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, driver.ErrBadConn, context.DeadlineExceeded}, func(e error) bool { return errors.Is(err, e) })
+}
+
+// codePasses knows the throttling and timeouts that AWS reports with the status 400.
+func codePasses(code string) bool {
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	_, timedOut := retry.DefaultRetryableErrorCodes[code]
+	return throttled || timedOut || code == "OperationTimeoutException" || code == "InternalServiceException"
 }
 
 func statusPasses(status int) bool {

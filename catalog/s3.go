@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/io/gocloud/blobfs"
 	ices3 "github.com/apache/iceberg-go/io/gocloud/s3"
+	"github.com/apache/iceberg-go/utils"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -21,21 +23,13 @@ import (
 
 type s3Store struct{ client *s3.Client }
 
-func (s *Storage) connectS3(ctx context.Context) error {
+// configureS3 finds the credentials. The catalog's region serves if S3 has none.
+func (s *Storage) configureS3(ctx context.Context, catalogRegion string) error {
 	config, err := ices3.ParseAWSConfig(ctx, s.properties)
 	if err != nil {
 		return err
 	}
-	if config.Region == "" {
-		if s.properties[iceio.S3EndpointURL] == "" && config.BaseEndpoint == nil {
-			return errors.New("no region is set: set s3.region in lake.properties, or AWS_REGION")
-		}
-		config.Region = "us-east-1" // what other stores expect when they have none
-	}
-	if s.properties[iceio.S3EndpointURL] == "" && config.BaseEndpoint != nil {
-		// iceberg-go addresses buckets by path only if it knows of the endpoint.
-		s.properties[iceio.S3EndpointURL] = *config.BaseEndpoint
-	}
+	config.Region = cmp.Or(config.Region, catalogRegion)
 	// Each S3 client copies a buildable HTTP client, and its pool with it.
 	buildable, ok := config.HTTPClient.(*awshttp.BuildableClient)
 	if !ok {
@@ -49,18 +43,31 @@ func (s *Storage) connectS3(ctx context.Context) error {
 		config.RetryMaxAttempts = 5 // rides out a blip, which would cost a load its chunks in flight
 	}
 	s.aws = config
+	return nil
+}
 
-	// Borrow iceberg-go's client, so that both honour the same properties.
-	files, err := iceio.LoadFS(s.context(ctx), s.properties, s.warehouse)
+// newS3Store borrows iceberg-go's client, so that both honour the same
+// properties. It completes them and the configuration in place.
+func newS3Store(ctx context.Context, config *aws.Config, properties map[string]string) (Store, error) {
+	if properties[iceio.S3EndpointURL] == "" && config.BaseEndpoint != nil {
+		// iceberg-go addresses buckets by path only if it knows of the endpoint.
+		properties[iceio.S3EndpointURL] = *config.BaseEndpoint
+	}
+	if config.Region == "" && properties[iceio.S3Region] == "" {
+		if properties[iceio.S3EndpointURL] == "" {
+			return nil, errors.New("no region is set: set s3.region in lake.properties, or AWS_REGION")
+		}
+		config.Region = "us-east-1" // what other stores expect when they have none
+	}
+	files, err := iceio.LoadFS(utils.WithAwsConfig(ctx, config), properties, "s3://any")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var store s3Store
 	if bucket, ok := files.(*blobfs.FileIO); !ok || !bucket.As(&store.client) {
-		return fmt.Errorf("unexpected S3 file system %T", files)
+		return nil, fmt.Errorf("unexpected S3 file system %T", files)
 	}
-	s.Store = store
-	return nil
+	return store, nil
 }
 
 func splitS3(location string) (bucket, key *string, err error) {

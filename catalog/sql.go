@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -159,12 +158,8 @@ func (r *sqlRegistry) write(ctx context.Context, base version, requirements []ta
 	if err != nil {
 		return version{}, err
 	}
-	// Removing a snapshot takes its refs along, and no requirement can rule out a new one.
-	removesRef := slices.ContainsFunc(updates, func(u table.Update) bool { return u.Action() == table.UpdateRemoveSnapshotRef })
-	for ref := range base.metadata.Refs() {
-		if metadata.SnapshotByName(ref) == nil && !removesRef {
-			return version{}, fmt.Errorf("the snapshot of %q was about to be expired", ref)
-		}
+	if err := keepsRefs(updates).compare(base.metadata, metadata); err != nil {
+		return version{}, err
 	}
 	content, err := json.Marshal(metadata)
 	if err != nil {

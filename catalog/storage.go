@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -16,7 +14,6 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/utils"
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/google/uuid"
 )
 
 // Store holds files that never change, by URL. It is safe for concurrent use,
@@ -43,10 +40,12 @@ type File interface {
 // Storage is a warehouse and its files.
 type Storage struct {
 	Store
-	warehouse  string // a URL with no slash at its end
-	properties map[string]string
-	folder     string      // of a local warehouse
-	aws        *aws.Config // of an S3 warehouse
+	// warehouse is a URL with no slash at its end, or "" if the catalog places tables.
+	warehouse  string
+	properties map[string]string // of S3
+	folder     string            // of a local warehouse
+	aws        *aws.Config       // unless the warehouse is local
+	rest       *Options          // of a REST catalog
 }
 
 // NewStorage returns the warehouse at a URL of a store.
@@ -54,22 +53,34 @@ func NewStorage(store Store, warehouse string) *Storage {
 	return &Storage{Store: store, warehouse: warehouse}
 }
 
-// OpenStorage prepares access to a warehouse without touching it.
+// OpenStorage prepares access to a warehouse without touching it. The files of
+// a REST catalog can be reached only through Open, or probed.
 func OpenStorage(ctx context.Context, o Options) (*Storage, error) {
 	s := &Storage{properties: map[string]string{}}
-	maps.Copy(s.properties, o.Properties)
+	for key, value := range o.Properties {
+		if strings.HasPrefix(key, "s3.") || key == iceio.S3ClientRegion {
+			s.properties[key] = value
+		}
+	}
 	if strings.HasPrefix(o.Warehouse, "s3://") {
 		s.warehouse = strings.TrimRight(o.Warehouse, "/")
-		if err := s.connectS3(ctx); err != nil {
-			return nil, fmt.Errorf("warehouse %s: %w", s.warehouse, err)
+	}
+	var err error
+	switch {
+	case o.IsREST():
+		s.rest = &o
+		err = s.configureS3(ctx, o.Properties["rest.signing-region"])
+	case s.warehouse != "":
+		if err = s.configureS3(ctx, o.Properties["glue.region"]); err == nil {
+			s.Store, err = newS3Store(ctx, s.aws, s.properties)
 		}
-	} else {
-		folder, err := filepath.Abs(strings.TrimPrefix(o.Warehouse, "file://"))
-		if err != nil {
-			return nil, err
-		}
-		s.Store, s.folder, s.warehouse = localStore{}, folder, "file://"+filepath.ToSlash(folder)
+	default:
+		s.folder, err = filepath.Abs(strings.TrimPrefix(o.Warehouse, "file://"))
+		s.Store, s.warehouse = localStore{}, "file://"+filepath.ToSlash(s.folder)
 		useDurableFiles()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("warehouse %s: %w", o.Warehouse, err)
 	}
 	if strings.ContainsAny(s.warehouse, "%#?") {
 		return nil, fmt.Errorf("warehouse %s: engines disagree on paths with %%, # or ?: choose a path without them", s.warehouse)
@@ -98,26 +109,6 @@ func (s *Storage) WriteFile(ctx context.Context, location string, content []byte
 		return err
 	}
 	return f.Close()
-}
-
-// Probe writes, reads and removes a small file, and leaves nothing behind.
-func (s *Storage) Probe(ctx context.Context) error {
-	base := s.warehouse
-	if folder := s.folder; folder != "" {
-		for {
-			if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
-				break
-			}
-			folder = filepath.Dir(folder)
-		}
-		base = "file://" + filepath.ToSlash(folder)
-	}
-	location := base + "/lakefeed-probe-" + uuid.NewString()
-	if err := s.WriteFile(ctx, location, []byte("lakefeed")); err != nil {
-		return err
-	}
-	_, err := s.ReadFile(ctx, location)
-	return errors.Join(err, s.Remove(ctx, location))
 }
 
 // Files returns the storage as iceberg-go reads it, for use until ctx ends.

@@ -156,8 +156,11 @@ func TestSparkAndPyIcebergReadEveryType(t *testing.T) {
 		for _, deletes := range []string{"equality", "position"} {
 			t.Run(name+"/"+deletes, func(t *testing.T) {
 				t.Parallel()
-				p := onMinIO(postgresDialect().create(t), "lake.deletes: "+deletes)
+				p := onMinIO(postgresDialect().create(t), "lake.deletes: "+deletes, "maintenance.enabled: false")
 				queries := followCase(p, file)
+				if name == "types_keys" && cmp.Or(p.load("t").summary("total-"+deletes+"-deletes"), "0") == "0" {
+					t.Fatalf("the table has no %s deletes, so the test shows nothing", deletes)
+				}
 				for table, query := range queries {
 					readPart(p, part{table: table}, query, deletes == "position")
 				}

@@ -12,6 +12,8 @@
 //	LAKEFEED_TOOLS              where installs are kept (default /var/tmp/lakefeed-tools-<uid>)
 //	LAKEFEED_TEST_POSTGRES_BIN  the bin folder of the PostgreSQL to use
 //
+// Where a server lacks what its hosted kin have, a proxy in the test's process adds it: see Gateway and Glue.
+//
 // The context of a Start function bounds installation and start-up only. Stop ends the server and
 // deletes its data, and may be called twice. On Linux a server also dies with the process that
 // started it.

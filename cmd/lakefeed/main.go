@@ -51,7 +51,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.StringVar(&a.flags.File, "config", "", "configuration `file` (default "+config.DefaultFile+", if it exists)")
 	flags.StringVar(&a.flags.Source, "source", "", "source database `URL`, as postgres:// or mysql://user:password@host/database")
 	flags.StringVar(&a.flags.Warehouse, "warehouse", "", "`folder` or s3://bucket/path of the lake (default ./lake)")
-	flags.StringVar(&a.flags.Catalog, "catalog", "", "postgres:// `URL` of the catalog (default SQLite in the warehouse)")
+	flags.StringVar(&a.flags.Catalog, "catalog", "", "`URL` of the catalog: postgres://, http(s):// for REST, or glue:// (default SQLite in the warehouse)")
 	flags.StringArrayVar(&a.flags.Tables, "tables", nil, "`patterns` such as public.*,!public.tmp_* (default every table)")
 	flags.StringVar(&a.flags.Name, "name", "", "`name` of the pipeline, its slot, publication and ledger (default lakefeed)")
 	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.verifyCommand(), a.reloadCommand(), a.maintainCommand())

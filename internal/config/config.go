@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -104,7 +105,7 @@ func Read(flags Flags) (*Config, error) {
 	c := &Config{
 		Name:   "lakefeed",
 		Load:   Load{Workers: 4, ChunkRows: 500_000},
-		Lake:   catalog.Options{Warehouse: "lake", Properties: map[string]string{}},
+		Lake:   catalog.Options{Properties: map[string]string{}},
 		Commit: Commit{Interval: 30 * time.Second, Timeout: 10 * time.Minute},
 		Memory: 512 << 20,
 
@@ -120,18 +121,22 @@ func Read(flags Flags) (*Config, error) {
 	if r.file == "" {
 		r.file = DefaultFile
 	}
+	folder := ""
 	switch text, err := os.ReadFile(r.file); {
 	case err == nil:
 		r.readFile(text)
-		if isLocal(c.Lake.Warehouse) && !filepath.IsAbs(c.Lake.Warehouse) {
-			// The same file must mean the same lake from any folder.
-			c.Lake.Warehouse = filepath.Join(filepath.Dir(r.file), c.Lake.Warehouse)
+		if flags.Warehouse == "" { // the same file must mean the same lake from any folder
+			folder = filepath.Dir(r.file)
 		}
 	case flags.File != "" || !errors.Is(err, fs.ErrNotExist):
 		r.fail("configuration", err)
 	}
 	for _, o := range overrides {
 		r.apply(o.flag, o.key, o.values)
+	}
+	// To a REST catalog, a warehouse that is not on S3 is a name.
+	if !c.Lake.IsREST() && isLocal(c.Lake.Warehouse) && !filepath.IsAbs(c.Lake.Warehouse) {
+		c.Lake.Warehouse = filepath.Join(folder, cmp.Or(c.Lake.Warehouse, "lake"))
 	}
 
 	if len(r.problems) == 0 {
@@ -171,20 +176,14 @@ func (r *reader) checkWhole(flags Flags) {
 		r.fail("source.url", fmt.Errorf("it is not set: pass --source postgres://user:password@host/database, or set it in %s", r.file))
 	}
 	for key, url := range map[string]string{"source.url": c.Source.URL, "lake.catalog": c.Lake.URL} {
-		if url == "" {
+		if url == "" || key == "lake.catalog" && (c.Lake.IsREST() || c.Lake.IsGlue()) {
 			continue
 		}
 		if err := flags.CheckURL(url); err != nil {
 			r.fail(r.places[key], fmt.Errorf("a setting in the URL is wrong: %s", Redact(err.Error())))
 		}
 	}
-	if !isLocal(c.Lake.Warehouse) && c.Lake.URL == "" {
-		r.fail(r.places["lake.warehouse"], errors.New("an S3 warehouse needs a catalog: set lake.catalog or --catalog to a postgres:// URL"))
-	}
-	if id, secret := c.Lake.Properties["s3.access-key-id"], c.Lake.Properties["s3.secret-access-key"]; (id == "") != (secret == "") {
-		r.fail(r.places["lake.properties.s3.access-key-id"]+r.places["lake.properties.s3.secret-access-key"],
-			errors.New("set both s3.access-key-id and s3.secret-access-key, or neither"))
-	}
+	r.checkLake()
 	if most := int(c.Memory / memoryPerWorker); c.Load.Workers > most {
 		r.fail(r.places["load.workers"], fmt.Errorf("this memory has room for %d workers: lower load.workers or raise memory", most))
 	}

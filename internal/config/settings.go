@@ -33,7 +33,7 @@ type setting struct {
 	set  func(c *Config, value string) error
 }
 
-var settings = []setting{
+var settings = slices.Concat([]setting{
 	{key: "name", set: setName},
 	{key: "source.url", set: func(c *Config, v string) (err error) {
 		c.Source.URL, err = databaseURL(v, "postgres", "mysql")
@@ -93,7 +93,7 @@ var settings = []setting{
 	{key: "maintenance.keep", set: func(c *Config, v string) (err error) { c.Maintenance.Keep, err = duration(v); return err }},
 	ruleSetting("match", true, func(r *Rule, v string) error { return r.match.add(v) }),
 	ruleSetting("partition_by", true, addPartitionField),
-}
+}, restSettings, glueSettings)
 
 // unsupported are keys that must not be taken for a typing mistake, or ignored.
 var unsupported = []string{"http"}
@@ -102,7 +102,7 @@ func findSetting(key string) *setting {
 	if i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }); i >= 0 {
 		return &settings[i]
 	}
-	return nil
+	return findHeader(key)
 }
 
 var (
@@ -139,13 +139,6 @@ func setWarehouse(c *Config, v string) error {
 		return fmt.Errorf("%s:// is no warehouse: name a folder, or s3://bucket/path with s3.endpoint in lake.properties", scheme)
 	}
 	return nil
-}
-
-func setCatalog(c *Config, v string) (err error) {
-	if v != "" {
-		c.Lake.URL, err = databaseURL(v, "postgres")
-	}
-	return err
 }
 
 func setMemory(c *Config, v string) error {

@@ -1,0 +1,43 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go/table"
+)
+
+// keepsRefs requires that updates expire no snapshot that a tag or branch
+// names. Removing a snapshot takes its refs along, and none of Iceberg's
+// requirements can rule out a new one.
+type keepsRefs []table.Update
+
+func (keepsRefs) GetType() string { return "lakefeed-keeps-refs" }
+
+func (updates keepsRefs) Validate(base table.Metadata) error {
+	if base == nil { // iceberg-go would create the table
+		return ErrNotFound
+	}
+	if !hasAction(updates, table.UpdateRemoveSnapshots) {
+		return nil
+	}
+	next, err := table.UpdateTableMetadata(base, updates, "")
+	if err != nil {
+		return err
+	}
+	return updates.compare(base, next)
+}
+
+// compare is Validate for a caller that has applied the updates.
+func (updates keepsRefs) compare(base, next table.Metadata) error {
+	for ref := range base.Refs() {
+		if next.SnapshotByName(ref) == nil && !hasAction(updates, table.UpdateRemoveSnapshotRef) {
+			return fmt.Errorf("the snapshot of %q was about to be expired", ref)
+		}
+	}
+	return nil
+}
+
+func hasAction(updates []table.Update, action string) bool {
+	return slices.ContainsFunc(updates, func(u table.Update) bool { return u.Action() == action })
+}
