@@ -32,7 +32,7 @@ func runCase(t *testing.T, d *dialect, file string) {
 	must(t, err)
 	defer conn.Close()
 
-	followed := onMinIO(db)
+	followed := onMinIO(db, "maintenance.enabled: false") // so that readers meet the equality deletes
 	expect, types, loads := directives{}, directives{}, directives{}
 	for line := range strings.Lines(string(text)) {
 		line = strings.TrimSpace(line)
@@ -76,6 +76,10 @@ func runCase(t *testing.T, d *dialect, file string) {
 				t.Errorf("table %s has types %s, want %s", table, got, want)
 			}
 		}
+	}
+	followed.launch("maintain", "--full").exits(0)
+	for table, query := range expect {
+		must(t, followed.differs(table, query, strings.HasPrefix(filepath.Base(file), "types_")))
 	}
 	for table, want := range loads {
 		n, err := strconv.Atoi(want)

@@ -276,7 +276,7 @@ func testTransactionLargerThanMemory(t *testing.T, d *dialect) {
 	const rows = 5000 // of 4,800 bytes, three times the size of a round
 	db := d.create(t)
 	createDocuments(db)
-	p := onMinIO(db, "memory: 64MiB")
+	p := onMinIO(db, "memory: 64MiB", "maintenance.enabled: false")
 	p.once()
 	before := p.load("documents")
 

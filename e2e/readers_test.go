@@ -158,15 +158,24 @@ func TestSparkAndPyIcebergReadEveryType(t *testing.T) {
 				t.Parallel()
 				p := onMinIO(postgresDialect().create(t), "lake.deletes: "+deletes, "maintenance.enabled: false")
 				queries := followCase(p, file)
-				if name == "types_keys" && cmp.Or(p.load("t").summary("total-"+deletes+"-deletes"), "0") == "0" {
-					t.Fatalf("the table has no %s deletes, so the test shows nothing", deletes)
+				readAll := func(withPyIceberg bool, parts []part) {
+					for table, query := range queries {
+						readPart(p, part{table: table}, query, withPyIceberg)
+					}
+					for _, part := range parts {
+						readPart(p, part, queries[part.table], withPyIceberg)
+					}
 				}
-				for table, query := range queries {
-					readPart(p, part{table: table}, query, deletes == "position")
+				if deletes == "position" {
+					readAll(true, nil)
+					return
 				}
-				for _, part := range partsOfCases[name] {
-					readPart(p, part, queries[part.table], deletes == "position")
-				}
+				readAll(false, partsOfCases[name])
+				p.set("maintenance.enabled: true")
+				p.once()
+				readAll(true, nil)
+				p.launch("maintain", "--full").exits(0)
+				readAll(true, partsOfCases[name])
 			})
 		}
 	}

@@ -24,6 +24,7 @@ func conformance(t *testing.T, d *dialect) {
 		{"DDLInTheLoad", testDDLInTheLoad},
 		{"TablesComeAndGo", testTablesComeAndGo},
 		{"ParkOnSchemaChange", testParkOnSchemaChange},
+		{"Verify", testVerify},
 		{"RandomDDL", testRandomDDL},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -43,7 +43,7 @@ func (t *Table) Commit(ctx context.Context, c Commit) error {
 	c.Checkpoint.CommitID = t.newCommitID()
 	c.Checkpoint.Schema = checkpoint.SchemaID(c.Definition)
 	c.ResolveDeletes = c.Checkpoint.Load == nil && (c.ResolveDeletes || t.layout.hasBinaryKey())
-	err := t.swap(ctx, attempt{func() ([]table.Update, error) { return t.prepare(ctx, c) }, hasCheckpoint(c.Checkpoint.CommitID)})
+	err := t.swap(ctx, attempt{func() ([]table.Update, error) { return t.prepare(ctx, c) }, hasCheckpoint(c.Checkpoint.CommitID), c.Checkpoint.CommitID})
 	if err == nil && c.ResolveDeletes {
 		for _, set := range c.Sets {
 			t.discard(ctx, set.deletes) // no snapshot has ever named them

@@ -248,6 +248,19 @@ func TestStaleWriterIsFenced(t *testing.T) {
 	}
 }
 
+// The stale writer finds its own change of partitioning made, by its replacement.
+func TestSameChangeByAnotherWriterStillFences(t *testing.T) {
+	field, err := ParsePartitionField("bucket(2, id)")
+	must(t, err)
+	current := newTable(t, testSchema)
+	stale := reopen(t, current)
+	must(t, current.Partition(t.Context(), []PartitionField{field}))
+	must(t, current.Commit(t.Context(), step(nil)))
+	if err := stale.Partition(t.Context(), []PartitionField{field}); !errors.Is(err, ErrFenced) {
+		t.Errorf("got %v, want ErrFenced", err)
+	}
+}
+
 // A commit whose reply was lost is one that the table has and the writer does
 // not know of. Trying it again must find it, and add nothing.
 func TestCommitWhoseReplyWasLostLandsOnce(t *testing.T) {
@@ -256,7 +269,7 @@ func TestCommitWhoseReplyWasLostLandsOnce(t *testing.T) {
 	c.Checkpoint.CommitID = "the same attempt"
 	for _, writer := range []*Table{reopen(t, lake), lake} {
 		prepare := func() ([]table.Update, error) { return writer.prepare(t.Context(), c) }
-		must(t, writer.swap(t.Context(), attempt{prepare, hasCheckpoint(c.Checkpoint.CommitID)}))
+		must(t, writer.swap(t.Context(), attempt{prepare, hasCheckpoint(c.Checkpoint.CommitID), c.Checkpoint.CommitID}))
 	}
 	wantRows(t, lake, rows{1: "a"})
 	must(t, lake.Commit(t.Context(), step(nil)))

@@ -208,7 +208,7 @@ func (l *Ledger) commit(ctx context.Context, ledger checkpoint.Ledger, id string
 	var tried []int64
 	var expired []table.Snapshot
 	var removable bool
-	err = t.swap(ctx, attempt{landed: func(m table.Metadata) bool { return landed(m, tried) }, prepare: func() ([]table.Update, error) {
+	err = t.swap(ctx, attempt{commitID: id, landed: func(m table.Metadata) bool { return landed(m, tried) }, prepare: func() ([]table.Update, error) {
 		d := &draft{parent: t.main, fresh: true, sequence: t.lastSequence + 1, summary: c.Encode()}
 		d.add(d.sequence, set.data)
 		snapshot, err := t.writeSnapshot(ctx, d)

@@ -115,7 +115,7 @@ func (t *Table) addSpec(ctx context.Context, spec iceberg.PartitionSpec, use boo
 	if len(updates) == 0 {
 		return nil
 	}
-	err := t.swap(ctx, attempt{func() ([]table.Update, error) { return updates, nil }, func(m table.Metadata) bool {
+	err := t.swap(ctx, attempt{prepare: func() ([]table.Update, error) { return updates, nil }, landed: func(m table.Metadata) bool {
 		return m.PartitionSpecByID(spec.ID()) != nil && (!use || m.DefaultPartitionSpec() == spec.ID())
 	}})
 	if added := t.specByID(spec.ID()); err == nil && (added == nil || !added.CompatibleWith(&spec)) {

@@ -63,6 +63,11 @@ func (f splitField) apply(r *buffer.Record, row int) iceberg.Optional[iceberg.Li
 	if column.IsNull(row) {
 		return iceberg.Optional[iceberg.Literal]{}
 	}
+	// iceberg-go counts a string's bytes, where Iceberg counts its characters.
+	if cut, ok := f.transform.(iceberg.TruncateTransform); ok && f.typ.Kind == buffer.String {
+		text := prefix(buffer.String, column.(*array.LargeBinary).Value(row), cut.Width)
+		return iceberg.Optional[iceberg.Literal]{Valid: true, Val: iceberg.StringLiteral(text)}
+	}
 	return f.transform.Apply(iceberg.Optional[iceberg.Literal]{Valid: true, Val: literalOf(f.typ, column, row)})
 }
 

@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type attempt struct {
 	prepare func() ([]table.Update, error)
 	// landed recognises any of the prepared updates in a table's metadata.
 	landed func(table.Metadata) bool
+	// commitID is that of the checkpoint that it stores, if it does.
+	commitID string
 }
 
 // swap is the compare-and-swap.
@@ -88,7 +91,7 @@ func (t *Table) swapInTurn(ctx context.Context, a attempt) ([]string, error) {
 			}
 		}
 		if outcome == catalog.Landed || a.landed(after) {
-			return before, t.landed(after)
+			return before, t.landed(after, cmp.Or(a.commitID, commitID(t.history.Latest())))
 		}
 		if err := t.rebase(after); err != nil {
 			return nil, err
@@ -119,10 +122,7 @@ func (t *Table) rebase(m table.Metadata) error {
 		return &TamperedError{"the lake table was replaced"}
 	case t.upkeep:
 	case copyID(now) != copyID(was), now.Loading != nil && commitID(now.Loading) != commitID(was.Loading):
-		if strings.HasPrefix(commitID(now.Latest()), t.catalog.Instance) {
-			return fmt.Errorf("%w: a commit to %s that had been given up has landed", ErrMoved, t.name)
-		}
-		return fmt.Errorf("lake table %s: %w", t.name, ErrFenced)
+		return t.overtaken(now)
 	case was.Loading != nil && now.Loading == nil:
 		return &TamperedError{"the branch " + loadBranch + " was changed or dropped"}
 	case next.schema.ID != t.schema.ID || next.lastColumnID != t.lastColumnID || next.version != t.version:
@@ -138,6 +138,14 @@ func (t *Table) rebase(m table.Metadata) error {
 	}
 	t.state = next
 	return nil
+}
+
+// overtaken returns the error for a checkpoint that this view did not expect.
+func (t *Table) overtaken(now checkpoint.History) error {
+	if strings.HasPrefix(commitID(now.Latest()), t.catalog.Instance) {
+		return fmt.Errorf("%w: a commit to %s that had been given up has landed", ErrMoved, t.name)
+	}
+	return fmt.Errorf("lake table %s: %w", t.name, ErrFenced)
 }
 
 func (t *Table) newCommitID() string { return t.catalog.Instance + uuid.NewString()[13:] }
@@ -165,10 +173,13 @@ func hasCheckpoint(id string) func(table.Metadata) bool {
 }
 
 // landed adopts the metadata in which our commit was found. If the reply was
-// lost, other engines may have been there since.
-func (t *Table) landed(m table.Metadata) error {
+// lost, other engines may have been there since, and other writers too.
+func (t *Table) landed(m table.Metadata, latest string) error {
 	if err := t.adopt(m); err != nil {
 		return fmt.Errorf("after a commit: %w", err)
+	}
+	if !t.upkeep && commitID(t.history.Latest()) != latest {
+		return t.overtaken(t.history)
 	}
 	if reason := t.history.Tampered(); reason != "" && t.history.Loading == nil {
 		return &TamperedError{reason}

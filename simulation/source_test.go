@@ -61,15 +61,11 @@ func newDatabase(r *rand.Rand) *database {
 }
 
 func (db *database) transact(r *rand.Rand, changes int) {
-	tables := slices.Clone(db.history[len(db.log)])
-	for i := range tables {
-		tables[i] = maps.Clone(tables[i])
-	}
-	var logged []change
+	db.begin()
 	for range changes {
 		db.serial++
 		c := change{table: r.IntN(4) / 3, id: r.Int64N(keyCount), row: row{db.serial, fmt.Sprint("body ", db.serial)}}
-		table, other := tables[c.table], r.Int64N(keyCount)
+		table, other := db.history[len(db.log)][c.table], r.Int64N(keyCount)
 		old, exists := table[c.id]
 		_, taken := table[other]
 		if exists && r.IntN(2) == 0 {
@@ -78,22 +74,42 @@ func (db *database) transact(r *rand.Rand, changes int) {
 		switch {
 		case r.IntN(150) == 0:
 			c.op = buffer.Truncate
-			clear(table)
 		case !exists:
-			c.op, table[c.id] = buffer.Insert, c.row
+			c.op = buffer.Insert
 		case r.IntN(4) == 0:
 			c.op = buffer.Delete
-			delete(table, c.id)
 		case !taken:
 			c.op, c.from, c.id = buffer.Move, c.id, other
-			delete(table, c.from)
-			table[other] = c.row
 		default:
-			c.op, table[c.id] = buffer.Update, c.row
+			c.op = buffer.Update
 		}
-		logged = append(logged, c)
+		db.apply(c)
 	}
-	db.log, db.history = append(db.log, logged), append(db.history, tables)
+}
+
+func (db *database) begin() {
+	tables := slices.Clone(db.history[len(db.log)])
+	for i := range tables {
+		tables[i] = maps.Clone(tables[i])
+	}
+	db.log, db.history = append(db.log, nil), append(db.history, tables)
+}
+
+// apply adds a change to the last transaction.
+func (db *database) apply(c change) {
+	last := len(db.log) - 1
+	db.log[last] = append(db.log[last], c)
+	switch table := db.history[last+1][c.table]; c.op {
+	case buffer.Truncate:
+		clear(table)
+	case buffer.Delete:
+		delete(table, c.id)
+	case buffer.Move:
+		delete(table, c.from)
+		fallthrough
+	default:
+		table[c.id] = c.row
+	}
 }
 
 type position int

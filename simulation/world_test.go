@@ -190,7 +190,7 @@ func (w *world) finish() error {
 	w.troubled = false
 	w.startWriter(true)
 	for last, limit := w.writers[0], w.step+mostFinalSteps; len(w.writers) > 0; {
-		if err := w.tick(func(*call) fault { return none }); err != nil {
+		if err := w.tick(noFault); err != nil {
 			return err
 		}
 		if w.step > limit || len(w.writers) == 0 && !last.followed() {

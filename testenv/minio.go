@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"syscall"
 
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -66,14 +67,20 @@ func (m *MinIO) start(ctx context.Context) error {
 		)
 		return cmd, nil
 	}
-	// The health endpoint would answer for any MinIO; only this one has our secret key.
-	ready := func(ctx context.Context) error {
-		_, err := m.client().ListBuckets(ctx, &s3.ListBucketsInput{})
-		return err
-	}
-	if err = m.server.launch(ctx, configure, ready); err != nil {
+	if err = m.server.launch(ctx, configure, m.ready); err != nil {
 		m.Stop()
 	}
+	return err
+}
+
+// Restart kills the server and starts it again on the same port.
+func (m *MinIO) Restart(ctx context.Context) error {
+	return m.server.restart(ctx, syscall.SIGKILL, m.ready)
+}
+
+// The health endpoint would answer for any MinIO; only this one has our secret key.
+func (m *MinIO) ready(ctx context.Context) error {
+	_, err := m.client().ListBuckets(ctx, &s3.ListBucketsInput{})
 	return err
 }
 

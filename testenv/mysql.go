@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -203,24 +201,7 @@ func (m *MySQL) ready(ctx context.Context) error {
 
 // Restart shuts the server down in good order, and starts it again on the same port.
 func (m *MySQL) Restart(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	m.server.process.stopSignal = syscall.SIGTERM
-	m.server.process.stop()
-	log, err := os.OpenFile(m.server.path("server.log"), os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	process, err := m.command().start(log)
-	if err == nil {
-		m.server.process = process
-		err = awaitReady(ctx, process, m.ready)
-	}
-	if err != nil {
-		return fmt.Errorf("restart %s: %w", filepath.Base(m.program), err)
-	}
-	return nil
+	return m.server.restart(ctx, syscall.SIGTERM, m.ready)
 }
 
 // Stop ends the server and deletes its data.

@@ -104,6 +104,11 @@ func (p *Postgres) CreateDatabase(ctx context.Context, name string) (url string,
 	return p.URL(name), nil
 }
 
+// Restart ends the server with no checkpoint, and lets it recover on the same port.
+func (p *Postgres) Restart(ctx context.Context) error {
+	return p.server.restart(ctx, syscall.SIGQUIT, p.ping)
+}
+
 // Stop ends the server and deletes its data.
 func (p *Postgres) Stop() { p.server.stop() }
 

@@ -31,6 +31,8 @@ type server struct {
 	stopSignal syscall.Signal
 	port       int
 	process    *process
+	// launched is the command that is running.
+	launched command
 }
 
 func newServer(name string, user *account) (*server, error) {
@@ -95,6 +97,7 @@ func (s *server) launchOnce(ctx context.Context, configure func() (command, erro
 		return err
 	}
 	defer log.Close()
+	s.launched = cmd
 	if s.process, err = cmd.start(log); err != nil {
 		return err
 	}
@@ -109,6 +112,28 @@ func (s *server) launchOnce(ctx context.Context, configure func() (command, erro
 		err = errPortTaken
 	}
 	return fmt.Errorf("%w\nthe %s log ends:\n%s", errors.Join(err, readErr), s.name, tail(string(output)))
+}
+
+// restart ends the process with a signal, and runs it again on the same port and data.
+func (s *server) restart(ctx context.Context, signal syscall.Signal, ready func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	s.process.stopSignal = signal
+	s.process.stop()
+	log, err := os.OpenFile(s.path("server.log"), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	process, err := s.launched.start(log)
+	if err == nil {
+		s.process = process
+		err = awaitReady(ctx, process, ready)
+	}
+	if err != nil {
+		return fmt.Errorf("restart %s: %w", s.name, err)
+	}
+	return nil
 }
 
 func awaitReady(ctx context.Context, p *process, ready func(context.Context) error) error {
