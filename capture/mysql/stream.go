@@ -76,6 +76,9 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 		if st.byName[name.Schema] == nil {
 			st.byName[name.Schema] = map[string]*followed{}
 		}
+		if st.byName[name.Schema][name.Table] != nil {
+			return nil, fmt.Errorf("%s is in the stream twice, and only one would get its changes", t.Name)
+		}
 		st.byName[name.Schema][name.Table], st.tables = f, append(st.tables, f)
 	}
 	start, err := h.locate(st.from)

@@ -1,8 +1,11 @@
 package mysql
 
 import (
+	"errors"
 	"strings"
 	"testing"
+
+	"lakefeed/capture"
 )
 
 func TestURL(t *testing.T) {
@@ -21,6 +24,20 @@ func TestURL(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", text, *got, want)
 		}
 	}
+}
+
+// MySQL makes itself a certificate that nobody trusts, and MariaDB has none.
+func TestTLSIsNeverLessThanAsked(t *testing.T) {
+	on(t, []*flavor{stock, maria}, func(t *testing.T, x *fixture) {
+		mode, want := "verify_ca", "certificate"
+		if x.flavor == maria {
+			mode, want = "required", errNoTLS.Error()
+		}
+		_, err := Open(x.ctx, x.flavor.server.URL("")+"?ssl-mode="+mode, "test", x.log)
+		if err == nil || !strings.Contains(err.Error(), want) || errors.Is(err, capture.ErrDisconnected) {
+			t.Errorf("got %v, want a final error that says %q", err, want)
+		}
+	})
 }
 
 func TestWrongURLIsNotRepeated(t *testing.T) {
