@@ -49,6 +49,14 @@ func TestMySQLReplica(t *testing.T) {
 		must(t, replica.Exec(t.Context(), "FLUSH LOCAL BINARY LOGS", "FLUSH LOCAL BINARY LOGS"))
 
 		db := f.database(t, primary)
+		if f != gtidMySQL {
+			silent, err := primary.StartReplica(t.Context(), "log-slave-updates=OFF")
+			must(t, err)
+			t.Cleanup(silent.Stop)
+			must(t, primary.AwaitReplica(t.Context(), silent))
+			onDisk(f.connect(t, silent, db.schema)).launch("run", "--once").exits(1, "does not log what it applies")
+			silent.Stop()
+		}
 		transfer := createAccounts(db)
 		db.exec("CREATE TABLE journal (id bigint AUTO_INCREMENT PRIMARY KEY)") // only inserts, so a replay would show
 		work := func(r *rand.Rand) []string { return append(transfer(r), "INSERT INTO journal VALUES ()") }

@@ -214,8 +214,10 @@ func testMySQLCheck(t *testing.T, db *database, server *testenv.MySQL) {
 			t.Error("an error shows the password")
 		}
 	}
-	p.set("source.url: " + base) // TLS is preferred
-	p.launch("check").exits(0)
+	for _, accepted := range []string{base, strings.Replace(db.url, "verify_identity", "verify_ca", 1)} { // TLS is preferred
+		p.set("source.url: " + accepted)
+		p.launch("check").exits(0)
+	}
 }
 
 // testGroupCommitDelay starts loads while some rows are always in the log and not yet visible.
