@@ -77,6 +77,7 @@ func TestTrinoMaintenanceKeepsTheOffset(t *testing.T) {
 			running.stop()
 
 			inTrino(t, "DELETE FROM "+p.load("documents").inTrino()+" WHERE id = 2")
+			p.launch("verify").exits(1, "1 of 3000 keys differ", "missing   id=2\n", "another engine changed rows")
 			p.launch("run", "--once").exits(0, "another engine changed rows")
 			p.equal("documents")
 		})

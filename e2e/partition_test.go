@@ -99,16 +99,18 @@ func TestPartitioningChanges(t *testing.T) {
 		}
 	}
 	p.once()
-	step("[{match: t, partition_by: region}]", `{"region":0} {"region":1}`)
+	step("[{match: t, partition_by: region}]", `{"region_identity":0} {"region_identity":1}`)
 	step(`[{match: t, partition_by: "truncate(60, id)"}]`, `{"id_truncate":0} {"id_truncate":60}`, "UPDATE t SET region = 2 WHERE id < 10")
 	step("[]", "{}", "DELETE FROM t WHERE id = 50")
-	step("[{match: t, partition_by: region}]", `{"region":0} {"region":1} {"region":2}`, "ALTER TABLE t RENAME note TO remark")
+	step("[{match: t, partition_by: region}]", `{"region_identity":0} {"region_identity":1} {"region_identity":2}`, "ALTER TABLE t RENAME note TO remark")
 	p.wantLoads("t", 1)
 
-	step("[{match: t, partition_by: region}]", `{"region_1002":"0"} {"region_1002":"1"} {"region_1002":"2"}`, "ALTER TABLE t ALTER region TYPE text")
+	step("[{match: t, partition_by: region}]", `{"region_identity_1002":"0"} {"region_identity_1002":"1"} {"region_identity_1002":"2"}`, "ALTER TABLE t ALTER region TYPE text")
 	db.exec("ALTER TABLE t DROP region")
 	p.launch("run", "--once").exits(1, `no column "region" to partition by`, "change partition_by in the rule at")
 	step("[]", "{}")
+	maintainInTrino(t, p.load("t"))
+	step("[]", "{}", "UPDATE t SET remark = 'b' WHERE id < 5")
 }
 
 // Their compactions fail when they overlap with deletes that they cannot carry

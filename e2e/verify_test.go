@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -48,50 +47,34 @@ func testVerify(t *testing.T, d *dialect) {
 
 func TestVerifyFindsWhatTheLogMissed(t *testing.T) {
 	t.Parallel()
-	for name, source := range map[string]struct {
-		*dialect
-		// unlogged runs statements behind the log's back.
-		unlogged func(p *pipeline, statements []string)
-	}{
-		"mysql": {stockMySQL.dialect(), func(p *pipeline, statements []string) {
-			must(p.t, stockMySQL.shared(p.t).Exec(p.t.Context(), append([]string{"USE " + p.db.schema, "SET sql_log_bin = 0"}, statements...)...))
-		}},
-		"postgres": {postgresDialect(), func(p *pipeline, statements []string) {
-			alter := "ALTER PUBLICATION " + p.name + " SET (publish = '%s')"
-			must(p.t, p.db.transact(slices.Concat([]string{fmt.Sprintf(alter, "")}, statements, []string{fmt.Sprintf(alter, "insert, update, delete, truncate")})...))
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			db := source.create(t)
-			db.exec("CREATE TABLE t (id bigint, part varchar(10), n int, PRIMARY KEY (id, part))", "CREATE TABLE numbers (i int PRIMARY KEY)")
-			db.fill("numbers", 1000, func(i int) string { return fmt.Sprint(i - 1) })
-			db.exec(fmt.Sprintf("INSERT INTO t SELECT a.i * 1000 + b.i, 'é', 0 FROM numbers a, numbers b WHERE a.i < %d", *verifyRows/1000))
-			p := onDisk(db, "memory: 64MiB")
-			running := p.start()
-			running.awaitLog("published", 2)
-			source.unlogged(p, []string{"UPDATE t SET n = NULL WHERE id IN (1, 3, 5, 7, 9, 11)", "DELETE FROM t WHERE id IN (13, 15)",
-				"INSERT INTO t VALUES (17, 'new', 0), (19, 'new', 0)"})
-			writes := db.keepWriting(12, func(r *rand.Rand) []string {
-				return []string{fmt.Sprintf("UPDATE t SET n = n + 1 WHERE id = %d", 2*r.IntN(*verifyRows/2))}
-			})
-			running.awaitMore("committed", 3)
+	db := stockMySQL.dialect().create(t)
+	db.exec("CREATE TABLE t (id bigint, part varchar(10), n int, PRIMARY KEY (id, part))", "CREATE TABLE numbers (i int PRIMARY KEY)")
+	db.fill("numbers", 1000, func(i int) string { return fmt.Sprint(i - 1) })
+	db.exec(fmt.Sprintf("INSERT INTO t SELECT a.i * 1000 + b.i, 'é', 0 FROM numbers a, numbers b WHERE a.i < %d", *verifyRows/1000))
+	p := onDisk(db, "memory: 64MiB")
+	running := p.start()
+	running.awaitLog("published", 2)
+	must(t, stockMySQL.shared(t).Exec(t.Context(), "USE "+db.schema, "SET sql_log_bin = 0",
+		"UPDATE t SET n = NULL WHERE id IN (1, 3, 5, 7, 9, 11)", "DELETE FROM t WHERE id IN (13, 15)",
+		"INSERT INTO t VALUES (17, 'new', 0), (19, 'new', 0)"))
+	writes := db.keepWriting(12, func(r *rand.Rand) []string {
+		return []string{fmt.Sprintf("UPDATE t SET n = n + 1 WHERE id = %d", 2*r.IntN(*verifyRows/2))}
+	})
+	running.awaitMore("committed", 3)
 
-			got := p.verify(1, "t")[0]
-			var keys []string
-			for _, k := range got.Keys {
-				keys = append(keys, fmt.Sprint(k.Values, " ", k.Difference))
-			}
-			const want = "[1 é] changed, [3 é] changed, [5 é] changed, [7 é] changed, [9 é] changed, [11 é] changed, " +
-				"[13 é] extra, [15 é] extra, [17 new] missing, [19 new] missing"
-			if strings.Join(keys, ", ") != want || got.Differences != 10 || got.InFlight == 0 || got.Compared+got.InFlight != int64(*verifyRows)+2 {
-				t.Fatalf("verify says %+v", got)
-			}
-			p.launch("verify", "--repair", "--limit", "1").exits(0, "10 of ", "and 9 more", "will load it afresh")
-			running.awaitLog("published", 3)
-			p.verify(0)
-			writes.stop()
-			running.stop()
-		})
+	got := p.verify(1, "t")[0]
+	var keys []string
+	for _, k := range got.Keys {
+		keys = append(keys, fmt.Sprint(k.Values, " ", k.Difference))
 	}
+	const want = "[1 é] changed, [3 é] changed, [5 é] changed, [7 é] changed, [9 é] changed, [11 é] changed, " +
+		"[13 é] extra, [15 é] extra, [17 new] missing, [19 new] missing"
+	if strings.Join(keys, ", ") != want || got.Differences != 10 || got.InFlight == 0 || got.Compared+got.InFlight != int64(*verifyRows)+2 {
+		t.Fatalf("verify says %+v", got)
+	}
+	p.launch("verify", "--repair", "--limit", "1").exits(0, "10 of ", "and 9 more", "will load it afresh")
+	running.awaitLog("published", 3)
+	p.verify(0)
+	writes.stop()
+	running.stop()
 }

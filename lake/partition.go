@@ -154,15 +154,12 @@ func (t *Table) specFor(by []PartitionField) iceberg.PartitionSpec {
 }
 
 // partitionName returns a name that Avro takes, and that no other partition
-// field or column has.
+// field or column has. Not even an identity takes its column's name: engines
+// refuse the whole table once another column has it, as after a change of type.
 func (t *Table) partitionName(f PartitionField, known []iceberg.PartitionField, id int) string {
-	name := f.Column
 	kind, _, _ := strings.Cut(f.transform.String(), "[")
-	if kind != "identity" {
-		name += "_" + kind
-	}
-	name = notPlain.ReplaceAllString(strings.ToLower(name), "_")
-	isOtherColumn := func(c buffer.Column) bool { return strings.EqualFold(c.Name, name) && c.Name != f.Column }
+	name := notPlain.ReplaceAllString(strings.ToLower(f.Column), "_") + "_" + kind
+	isOtherColumn := func(c buffer.Column) bool { return strings.EqualFold(c.Name, name) }
 	if slices.ContainsFunc(known, func(k iceberg.PartitionField) bool { return k.Name == name }) || slices.ContainsFunc(t.layout.source.Columns, isOtherColumn) {
 		name += "_" + strconv.Itoa(id)
 	}

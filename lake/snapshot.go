@@ -82,6 +82,9 @@ func (t *Table) writeSnapshot(ctx context.Context, d *draft) (*table.Snapshot, e
 
 	var list bytes.Buffer
 	manifests := slices.Concat(w.done, kept)
+	for i, m := range manifests {
+		manifests[i] = keepEmptyBounds(m)
+	}
 	if err := iceberg.WriteManifestList(2, &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, 0, manifests); err != nil {
 		return nil, err
 	}
@@ -92,6 +95,26 @@ func (t *Table) writeSnapshot(ctx context.Context, d *draft) (*table.Snapshot, e
 	}
 	w.uploads.Go(func() error { return t.catalog.WriteFile(ctx, s.ManifestList, list.Bytes()) })
 	return s, w.uploads.Wait()
+}
+
+// keepEmptyBounds mends a partition bound that is the empty string. iceberg-go
+// would write it as null, which tells engines that the manifest has only nulls.
+func keepEmptyBounds(m iceberg.ManifestFile) iceberg.ManifestFile {
+	summaries, mended := m.Partitions(), false
+	for _, s := range summaries {
+		for _, bound := range []*[]byte{s.LowerBound, s.UpperBound} {
+			if bound != nil && len(*bound) == 0 {
+				*bound, mended = []byte{}, true
+			}
+		}
+	}
+	if !mended {
+		return m
+	}
+	return iceberg.NewManifestFile(2, m.FilePath(), m.Length(), m.PartitionSpecID(), m.SnapshotID()).Content(m.ManifestContent()).
+		SequenceNum(m.SequenceNum(), m.MinSequenceNum()).Partitions(summaries).KeyMetadata(m.KeyMetadata()).
+		AddedFiles(m.AddedDataFiles()).ExistingFiles(m.ExistingDataFiles()).DeletedFiles(m.DeletedDataFiles()).
+		AddedRows(m.AddedRows()).ExistingRows(m.ExistingRows()).DeletedRows(m.DeletedRows()).Build()
 }
 
 // manifestKind is what the entries of one manifest share.

@@ -110,8 +110,6 @@ func simulate(w *world) error {
 		if err := w.audit.check(); err != nil {
 			return err
 		}
-		// A dead writer's commit that lands late fences the next.
-		w.troubled = w.troubled || len(w.delayed) > 0 && len(w.writers) == 0
 		if err := w.tick(w.randomFault); err != nil {
 			return err
 		}
@@ -125,7 +123,10 @@ func TestSeeds(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			w := newWorld(seed, tally)
 			if err := simulate(w); err != nil {
-				t.Fatalf("%s\n\nseed %d: %v\nrepeat it with: go test ./simulation -run Seeds -first-seed %[2]d -seeds 1 -count 20", w.lastSteps(), seed, err)
+				t.Errorf("%s\n\nseed %d: %v\nrepeat it with: go test ./simulation -run Seeds -first-seed %[2]d -seeds 1 -count 20", w.lastSteps(), seed, err)
+				if tally["failure"]++; tally["failure"] == 10 {
+					return
+				}
 			}
 			for _, line := range w.trace {
 				if strings.Contains(line, "resuming a load") {

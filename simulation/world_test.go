@@ -139,6 +139,7 @@ func (w *world) reap() (failure error) {
 		if err != nil && !p.dead && p.followed() && !w.troubled {
 			failure = fmt.Errorf("a writer gave up: %w", err)
 		}
+		w.troubled = w.troubled || len(w.delayed) > 0 // a commit of its that lands late fences the next
 		return true
 	})
 	return failure

@@ -43,7 +43,7 @@ func (r *run) checkLake(ctx context.Context) Problems {
 	}
 	if err := r.openCatalog(ctx, false); err != nil {
 		problems = append(problems, capture.Problem{Subject: "catalog", Found: err.Error(),
-			Fix: "check the host, database, user and password in lake.catalog, or the rights on the warehouse's catalog.db"})
+			Fix: "check lake.catalog and its sign-in settings in lake.properties, or the rights on the warehouse's catalog.db"})
 	}
 	if err := storage.Probe(ctx); err != nil {
 		problems = append(problems, capture.Problem{Subject: "storage", Found: err.Error(),
