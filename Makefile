@@ -1,6 +1,6 @@
 export CGO_ENABLED = 0
 
-.PHONY: build test test-quick lint demo
+.PHONY: build test test-quick lint demo bench
 
 build:
 	go build -o bin/lakefeed ./cmd/lakefeed
@@ -9,7 +9,7 @@ build:
 test:
 	go test -tags trino -timeout 30m ./...
 
-# Everything that needs no Trino.
+# Everything that needs no Trino, Spark or PyIceberg.
 test-quick:
 	go test -timeout 30m ./...
 
@@ -23,3 +23,6 @@ lint:
 
 demo: build
 	go run ./testenv/demo bin/lakefeed
+
+bench:
+	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./benchmarks

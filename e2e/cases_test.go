@@ -32,7 +32,12 @@ func runCase(t *testing.T, d *dialect, file string) {
 	must(t, err)
 	defer conn.Close()
 
-	followed := onMinIO(db, "maintenance.enabled: false") // so that readers meet the equality deletes
+	place := onMinIO
+	if d.casesOnDisk {
+		place = onDisk
+	}
+	followed := place(db, "maintenance.enabled: false") // so that readers meet the equality deletes
+	followed.env = append(followed.env, "GOGC=off")     // a third of such a short run; the memory limit still holds
 	expect, types, loads := directives{}, directives{}, directives{}
 	for line := range strings.Lines(string(text)) {
 		line = strings.TrimSpace(line)

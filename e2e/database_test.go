@@ -19,6 +19,8 @@ import (
 type dialect struct {
 	// cases is the folder of its cases in testdata.
 	cases string
+	// casesOnDisk spares Trino the cases that it reads for a like server.
+	casesOnDisk bool
 	// create makes an empty database that is dropped after the test.
 	create func(t *testing.T) *database
 	// quote quotes an identifier.

@@ -66,15 +66,16 @@ func TestMySQL(t *testing.T) {
 
 func (f *mysqlFlavor) dialect() *dialect {
 	d := &dialect{
-		cases:     "mysql",
-		create:    func(t *testing.T) *database { return f.database(t, f.shared(t)) },
-		quote:     func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" },
-		canonical: mysqlText,
-		tables:    "SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND table_type = 'BASE TABLE'",
-		position:  "SHOW BINARY LOG STATUS",
-		largeText: "text",
-		widen:     "ALTER TABLE %s MODIFY %s varchar(200)",
-		retype:    "ALTER TABLE %s MODIFY %s varchar(20)",
+		cases:       "mysql",
+		casesOnDisk: f != stockMySQL,
+		create:      func(t *testing.T) *database { return f.database(t, f.shared(t)) },
+		quote:       func(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" },
+		canonical:   mysqlText,
+		tables:      "SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND table_type = 'BASE TABLE'",
+		position:    "SHOW BINARY LOG STATUS",
+		largeText:   "text",
+		widen:       "ALTER TABLE %s MODIFY %s varchar(200)",
+		retype:      "ALTER TABLE %s MODIFY %s varchar(20)",
 		disconnect: func(_ *testing.T, db *database) {
 			for _, id := range db.column("SELECT id FROM information_schema.processlist WHERE user = database()") {
 				_, _ = db.Exec("KILL " + id) // it may have ended since
