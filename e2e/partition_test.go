@@ -105,8 +105,10 @@ func TestPartitioningChanges(t *testing.T) {
 	step("[{match: t, partition_by: region}]", `{"region_identity":0} {"region_identity":1} {"region_identity":2}`, "ALTER TABLE t RENAME note TO remark")
 	p.wantLoads("t", 1)
 
-	step("[{match: t, partition_by: region}]", `{"region_identity_1002":"0"} {"region_identity_1002":"1"} {"region_identity_1002":"2"}`, "ALTER TABLE t ALTER region TYPE text")
-	db.exec("ALTER TABLE t DROP region")
+	step("[{match: t, partition_by: region}]", `{"region_identity":"0"} {"region_identity":"1"} {"region_identity":"2"}`, "ALTER TABLE t ALTER region TYPE text")
+	step("[]", "{}")
+	step("[]", "{}", "ALTER TABLE t DROP region")
+	p.set("tables: [{match: t, partition_by: region}]")
 	p.launch("run", "--once").exits(1, `no column "region" to partition by`, "change partition_by in the rule at")
 	step("[]", "{}")
 	maintainInTrino(t, p.load("t"))

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -90,6 +91,9 @@ type partitioning struct {
 // A spec can name only columns of the current schema, so a load that changes
 // such a column stays unpartitioned. Call Partition again once it is published.
 func (t *Table) Partition(ctx context.Context, by []PartitionField) error {
+	if err := t.dropUnboundSpecs(ctx); err != nil {
+		return err
+	}
 	spec := t.specFor(by)
 	if !binds(&spec, t.schema) {
 		spec = t.specFor(nil)
@@ -102,6 +106,45 @@ func (t *Table) Partition(ctx context.Context, by []PartitionField) error {
 	}
 	t.partitioning = &partitioning{spec: spec, plain: plain}
 	return nil
+}
+
+// WasPartitionedBy reports whether any spec of the table, past or present, names
+// the i'th column. Such a column can be dropped or retyped only by a load.
+func (t *Table) WasPartitionedBy(i int) bool {
+	return slices.ContainsFunc(t.specs, func(spec iceberg.PartitionSpec) bool {
+		return len(spec.FieldsBySourceID(t.layout.fields[i].ID)) > 0
+	})
+}
+
+// dropUnboundSpecs removes the specs whose columns a load has replaced, since
+// Trino 434 reads no table that has one. The older snapshots must go with them,
+// so a user's tag or branch keeps the specs too.
+func (t *Table) dropUnboundSpecs(ctx context.Context) error {
+	var unbound []int
+	for _, spec := range t.specs {
+		if !binds(&spec, t.schema) {
+			unbound = append(unbound, spec.ID())
+		}
+	}
+	if len(unbound) == 0 || len(t.refs) > 1 || !t.atRest() {
+		return nil
+	}
+	all, err := t.currentSnapshots(ctx)
+	if err != nil {
+		return err
+	}
+	old := slices.DeleteFunc(all, func(s pastSnapshot) bool { return s.Sequence >= t.main.SequenceNumber })
+	for i := range old {
+		old[i].superseded = time.Now()
+	}
+	if err := t.expire(ctx, old, longestQuery); err != nil {
+		_, err = jobOutcome(false, err)
+		return err
+	}
+	return t.swap(ctx, attempt{
+		prepare: func() ([]table.Update, error) { return []table.Update{table.NewRemoveSpecUpdate(unbound)}, nil },
+		landed:  func(m table.Metadata) bool { return m.PartitionSpecByID(unbound[0]) == nil },
+	})
 }
 
 func (t *Table) addSpec(ctx context.Context, spec iceberg.PartitionSpec, use bool) error {
@@ -155,7 +198,7 @@ func (t *Table) specFor(by []PartitionField) iceberg.PartitionSpec {
 
 // partitionName returns a name that Avro takes, and that no other partition
 // field or column has. Not even an identity takes its column's name: engines
-// refuse the whole table once another column has it, as after a change of type.
+// refuse the whole table once another column has it, as after a rename.
 func (t *Table) partitionName(f PartitionField, known []iceberg.PartitionField, id int) string {
 	kind, _, _ := strings.Cut(f.transform.String(), "[")
 	name := notPlain.ReplaceAllString(strings.ToLower(f.Column), "_") + "_" + kind

@@ -32,12 +32,16 @@ func (c *committer) stage(ctx context.Context, p part) error {
 	return nil
 }
 
-// repartitions reports whether a change of columns touches one of the partitioning.
+// repartitions reports whether a change of columns touches a partitioning.
 func (m *mirror) repartitions(s segment) bool {
-	return slices.ContainsFunc(m.partitionBy, func(f lake.PartitionField) bool {
-		was, is := m.table.Schema.Index(f.Column), s.to.Schema.Index(f.Column)
-		return is < 0 || s.origins[is] != was || m.table.Schema.Columns[was] != s.to.Schema.Columns[is]
-	})
+	for was, column := range m.table.Schema.Columns {
+		is := slices.Index(s.origins, was)
+		inUse := slices.ContainsFunc(m.partitionBy, func(f lake.PartitionField) bool { return f.Column == column.Name })
+		if m.lake.WasPartitionedBy(was) && (is < 0 || s.to.Schema.Columns[is].Type != column.Type || inUse && s.to.Schema.Columns[is].Name != column.Name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *committer) stageRows(ctx context.Context, m *mirror, s segment) error {
