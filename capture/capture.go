@@ -20,6 +20,10 @@ type Name struct {
 func (n Name) String() string { return n.Schema + "." + n.Table }
 
 // Table is a source table at one moment. It never changes once returned.
+//
+// Its key is the primary key, or else a unique index with no nullable column. A
+// table with neither has none, is loaded through a View, and is subscribed with
+// Before.
 type Table struct {
 	Name   Name
 	Schema *buffer.Schema
@@ -29,6 +33,9 @@ type Table struct {
 	Definition string
 	// Inexact says why rows can change with no trace in the log, or is "".
 	Inexact string
+	// PartialRows is "" if the log has every value of the row before and after
+	// each change. Otherwise it says what would make it so. Only Describe sets it.
+	PartialRows string
 	// Rows is an estimate, for showing progress.
 	Rows int64
 }
@@ -101,10 +108,16 @@ type Shadower interface {
 }
 
 // Subscription is one table of a stream. Up to After the stream says nothing of
-// it: no change, no Evolve and no error.
+// it: no change, no Evolve and no error. A table may be subscribed several
+// times, each with its own definition and After.
 type Subscription struct {
 	*Table
 	After checkpoint.Position
+	// Before asks for the old rows. Each Delete then has the key and all else that
+	// the log tells of the row, with the rest omitted. Each update is such a
+	// Delete and then, in the same change, a Move if the key changed or there is
+	// none, or else an Update.
+	Before bool
 }
 
 // Chunks reads tables piece by piece.
@@ -163,6 +176,9 @@ type Stream interface {
 	// are visible to ReadKeys, if they omitted any value. Nothing delivered may
 	// be stored before it.
 	Verify(ctx context.Context) error
+	// Transaction names the transaction that is being delivered, as the server
+	// does. Only the sink may call it.
+	Transaction() string
 	// Acknowledge lets the source drop its log up to a position.
 	Acknowledge(checkpoint.Position)
 	// Close sends the last acknowledgement. Run must have returned.

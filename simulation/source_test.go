@@ -292,11 +292,17 @@ func (s *stream) Run(ctx context.Context, sink capture.Sink) error {
 func (s *stream) deliver(sink capture.Sink, changes []change) error {
 	sink.Begin(position(s.delivered))
 	for _, c := range changes {
-		i := slices.IndexFunc(s.tables, func(t capture.Subscription) bool { return t.Name == tableNames[c.table] })
-		if i < 0 {
-			continue
-		}
-		if batch := sink.Batch(i); batch != nil {
+		for i, t := range s.tables {
+			if t.Name != tableNames[c.table] {
+				continue
+			}
+			batch := sink.Batch(i)
+			if batch == nil {
+				continue
+			}
+			if t.Before && c.op == buffer.Update {
+				appendChange(batch, change{op: buffer.Delete, id: c.id})
+			}
 			appendChange(batch, c)
 			if err := sink.Changed(); err != nil {
 				return err
@@ -309,6 +315,8 @@ func (s *stream) deliver(sink capture.Sink, changes []change) error {
 func (s *stream) Verify(ctx context.Context) error {
 	return s.call(ctx, "verify", func() { s.db.visible = max(s.db.visible, s.delivered) })
 }
+
+func (s *stream) Transaction() string { return strconv.Itoa(s.delivered) }
 
 func (s *stream) Acknowledge(p checkpoint.Position) {
 	s.mu.Lock()

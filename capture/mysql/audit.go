@@ -56,9 +56,10 @@ func (st *stream) differing(ctx context.Context) (tables []*followed, err error)
 	}
 	found, err := st.source.describe(ctx, names)
 	for _, now := range found {
-		f := st.find([]byte(now.name.Schema), []byte(now.name.Table))
-		if !slices.EqualFunc(f.definition.Columns, now.Columns, shownAs) {
-			tables = append(tables, f)
+		for _, f := range st.find([]byte(now.name.Schema), []byte(now.name.Table)) {
+			if !f.ddlAhead && !slices.Contains(tables, f) && !slices.EqualFunc(f.definition.Columns, now.Columns, shownAs) {
+				tables = append(tables, f)
+			}
 		}
 	}
 	return tables, err

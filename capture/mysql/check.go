@@ -182,9 +182,6 @@ func (k *checker) checkTable(d *described, needs capture.Needs) error {
 	case err != nil:
 		return err
 	}
-	if d.Index == "" {
-		k.park(d.name, "it has no primary key", "ALTER TABLE "+name+" ADD PRIMARY KEY (...); or "+leaveOut)
-	}
 	if d.versioned {
 		k.park(d.name, "it is system-versioned, so the log mixes its history with its rows", leaveOut)
 	}

@@ -28,11 +28,21 @@ type described struct {
 }
 
 func (s *source) Describe(ctx context.Context, names []capture.Name) ([]*capture.Table, error) {
+	var image []string
+	err := s.with(ctx, func(c *conn) (err error) {
+		image, err = c.queryRow("SELECT @@global.binlog_row_image")
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describe the source's tables: %w", err)
+	}
 	found, err := s.describe(ctx, names)
 	tables := make([]*capture.Table, len(found))
 	for i, d := range found {
 		tables[i] = d.table(d.name)
-		tables[i].Rows = d.rows
+		if tables[i].Rows = d.rows; d.Index != "" && !strings.HasPrefix(image[0], "FULL") { // with no key, the old row is always whole
+			tables[i].PartialRows = "SET GLOBAL binlog_row_image = FULL;"
+		}
 	}
 	return tables, err
 }

@@ -33,6 +33,16 @@ type gtid struct {
 	number uint64
 }
 
+func (g gtid) String() string {
+	switch {
+	case g.uuid == uuid.Nil:
+		return fmt.Sprintf("%d-%d-%d", g.domain, g.server, g.number)
+	case g.tag != "":
+		return fmt.Sprintf("%s:%s:%d", g.uuid, g.tag, g.number)
+	}
+	return fmt.Sprintf("%s:%d", g.uuid, g.number)
+}
+
 // span is the numbers from first to last, both included.
 type span struct{ first, last uint64 }
 

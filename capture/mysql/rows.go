@@ -16,6 +16,8 @@ type decoder struct {
 	fields []field
 	keyed  bool
 	hidden int
+	// oldRows is capture.Subscription's Before.
+	oldRows bool
 	// layouts are those of the latest table map.
 	layouts       []layout
 	before, after []cell
@@ -170,10 +172,12 @@ func (d *decoder) appendChange(op buffer.Op, out changes) error {
 		return nil
 	}
 	if op == buffer.Update && d.moved() {
+		op = buffer.Move
+	}
+	if op == buffer.Move || op == buffer.Update && d.oldRows {
 		if err := d.appendRow(b, buffer.Delete); err != nil {
 			return err
 		}
-		op = buffer.Move
 	}
 	if err := d.appendRow(b, op); err != nil {
 		return err
@@ -216,7 +220,7 @@ func (d *decoder) appendCell(v *buffer.Vector, i int, op buffer.Op) error {
 		c = d.before[i]
 	}
 	switch {
-	case op == buffer.Delete && d.keyed && f.Key == 0:
+	case op == buffer.Delete && d.keyed && f.Key == 0 && !d.oldRows:
 		v.Null()
 	case c.state == present:
 		return d.appendLogged(v, f, &d.layouts[i], c.data)
@@ -228,7 +232,7 @@ func (d *decoder) appendCell(v *buffer.Vector, i int, op buffer.Op) error {
 		return d.appendScratch(v, text, err)
 	case c.state == absent && op == buffer.Insert:
 		return d.appendDefault(v, f)
-	case f.Key > 0, c.state == absent && d.replacing:
+	case f.Key > 0, c.state == absent && d.replacing && op != buffer.Delete:
 		return errNoValue
 	case c.state == isNull:
 		v.Null()

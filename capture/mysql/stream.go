@@ -22,10 +22,13 @@ type followed struct {
 	index      int
 	name       capture.Name
 	after      checkpoint.Position
+	before     bool // old rows are wanted
 	definition *definition
 	decoder    *decoder // made when first needed
 	// mapped is the table map that the decoder is bound to, without its id.
 	mapped []byte
+	// skips says that it has the transaction that last mapped it.
+	skips bool
 	// ddlAhead says that an audit has seen the statement that will change its definition.
 	ddlAhead bool
 }
@@ -49,11 +52,14 @@ type stream struct {
 	server  server
 	scanner *scanner
 	tables  []*followed
-	byName  map[string]map[string]*followed
-	// byID has the tables that the transaction in hand has mapped, or nil for those that skip it.
-	byID map[uint64]*followed
+	byName  map[string]map[string][]*followed
+	// byID has the tables that the transaction in hand has mapped.
+	byID map[uint64][]*followed
 	xa   undecided
 	sink capture.Sink
+	// within is the transaction in hand, and start where it begins.
+	within *inside
+	start  place
 	// from is the position that Follow was given.
 	from *position
 	// omitted says that a value was left out since the last Verify.
@@ -66,20 +72,17 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 	if err != nil {
 		return nil, err
 	}
-	st := &stream{source: s, server: h.server, from: from.(*position), byName: map[string]map[string]*followed{}, byID: map[uint64]*followed{}}
+	st := &stream{source: s, server: h.server, from: from.(*position), byName: map[string]map[string][]*followed{}, byID: map[uint64][]*followed{}}
 	for i, t := range tables {
-		f := &followed{stream: st, index: i, name: t.Name, after: t.After}
+		f := &followed{stream: st, index: i, name: t.Name, after: t.After, before: t.Before}
 		if f.definition, err = parseDefinition(t.Definition); err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Name, err)
 		}
 		name := h.fold(t.Name)
 		if st.byName[name.Schema] == nil {
-			st.byName[name.Schema] = map[string]*followed{}
+			st.byName[name.Schema] = map[string][]*followed{}
 		}
-		if st.byName[name.Schema][name.Table] != nil {
-			return nil, fmt.Errorf("%s is in the stream twice, and only one would get its changes", t.Name)
-		}
-		st.byName[name.Schema][name.Table], st.tables = f, append(st.tables, f)
+		st.byName[name.Schema][name.Table], st.tables = append(st.byName[name.Schema][name.Table], f), append(st.tables, f)
 	}
 	start, err := h.locate(st.from)
 	if err != nil {
@@ -100,7 +103,7 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 	return st, nil
 }
 
-func (st *stream) find(database, table []byte) *followed {
+func (st *stream) find(database, table []byte) []*followed {
 	if st.server.foldsNames {
 		database, table = bytes.ToLower(database), bytes.ToLower(table)
 	}
@@ -191,6 +194,7 @@ func (st *stream) take(ctx context.Context, t *transaction) error {
 	if err != nil {
 		return interrupted(ctx, err)
 	}
+	st.within, st.start = within, t.start
 	st.sink.Begin(within)
 	for _, e := range effects {
 		if err := e.table.apply(e.effect); err != nil {
@@ -203,7 +207,7 @@ func (st *stream) take(ctx context.Context, t *transaction) error {
 			return context.Cause(ctx)
 		}
 		if kind == tableMapEvent {
-			return st.mapTable(ctx, body, within)
+			return st.mapTable(ctx, body)
 		}
 		return st.deliver(kind, body)
 	})
@@ -271,42 +275,58 @@ func (f *followed) apply(e effect) error {
 	return f.changed()
 }
 
-func (st *stream) mapTable(ctx context.Context, body []byte, within *inside) (err error) {
+func (st *stream) mapTable(ctx context.Context, body []byte) error {
 	r := cursor{data: body}
 	id, database, table := readTableName(&r)
-	f := st.find(database, table)
-	if st.byID[id] = nil; f.after.Covers(within) {
-		return nil
-	}
-	if st.byID[id] = f; f.mapped != nil && bytes.Equal(r.data, f.mapped) {
-		return nil
-	}
-	if f.decoder == nil {
-		if f.decoder, err = st.source.logDecoder(ctx, f.name, f.definition); err != nil {
-			return err
+	st.byID[id] = st.find(database, table)
+	for _, f := range st.byID[id] {
+		if f.skips = f.after.Covers(st.within); !f.skips && (f.mapped == nil || !bytes.Equal(r.data, f.mapped)) {
+			if err := f.bind(ctx, r.data); err != nil {
+				return err
+			}
 		}
 	}
-	m, err := parseTableMap(r.data)
+	return nil
+}
+
+func (f *followed) bind(ctx context.Context, tableMap []byte) (err error) {
+	if f.decoder == nil {
+		if f.decoder, err = f.stream.source.logDecoder(ctx, f.name, f.definition); err != nil {
+			return err
+		}
+		f.decoder.oldRows = f.before
+	}
+	m, err := parseTableMap(tableMap)
 	if err != nil {
 		return f.stale("its table map in the log is malformed")
 	}
 	if difference := f.decoder.bind(m); difference != "" {
 		return f.stale(difference)
 	}
-	f.mapped = bytes.Clone(r.data)
+	f.mapped = bytes.Clone(tableMap)
 	return nil
 }
 
 func (st *stream) deliver(kind byte, body []byte) error {
-	f := st.byID[littleEndian(body[:min(6, len(body))])]
-	if f == nil {
-		return nil
+	for _, f := range st.byID[littleEndian(body[:min(6, len(body))])] {
+		if f.skips {
+			continue
+		}
+		if err := f.decoder.decodeRows(kind, body, f); errors.Is(err, errDamaged) {
+			return f.stale("its rows in the log do not fit its known definition")
+		} else if err != nil {
+			return err
+		}
 	}
-	err := f.decoder.decodeRows(kind, body, f)
-	if errors.Is(err, errDamaged) {
-		return f.stale("its rows in the log do not fit its known definition")
+	return nil
+}
+
+// Transaction is the GTID, or without one where the transaction begins.
+func (st *stream) Transaction() string {
+	if st.within.gtid.number != 0 {
+		return st.within.gtid.String()
 	}
-	return err
+	return st.start.String()
 }
 
 // Verify has no DDL to look for: Run meets it in the log, or in an audit.

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"lakefeed/capture"
 	"lakefeed/checkpoint"
 )
 
@@ -85,13 +84,6 @@ func TestNamesInAnyCase(t *testing.T) {
 		x.exec("ALTER TABLE "+strings.ToUpper(x.database)+".MIXED ADD v int", "INSERT INTO miXed VALUES (1, 2)")
 		r := x.follow(table, from)
 		wantRows(t, texts(r.table.Schema, r.rows.Seal()), []string{"1|2"})
-
-		again := *table
-		again.Name.Table = "MIXED"
-		_, err := x.Follow(x.ctx, from, []capture.Subscription{{Table: table, After: from}, {Table: &again, After: from}})
-		if err == nil || !strings.Contains(err.Error(), "twice") {
-			t.Errorf("got %v, want one table under two names refused", err)
-		}
 	})
 }
 

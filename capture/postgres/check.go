@@ -69,16 +69,27 @@ func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.
 	if err := s.checkSlot(ctx, &f, srv, needs); err != nil {
 		return nil, err
 	}
-	var sound []*relation
-	for _, r := range c.relations {
-		before := len(f)
-		if s.checkLogging(&f, r); len(f) == before {
-			sound = append(sound, r) // no other may be published, so no fix must say so
-		}
-	}
-	pub, err := s.publication(ctx)
+	pub, err := s.publication(ctx, s.name)
 	if err != nil {
 		return nil, err
+	}
+	inserts, err := s.insertsPublication(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var sound []*relation // no other may be published, so no fix must say so
+	for _, r := range c.relations {
+		before := len(f)
+		switch s.checkLogging(&f, r); {
+		case len(f) > before:
+		case !r.onlyInserts():
+			sound = append(sound, r)
+		case inserts.member(r.name()) != nil, r.Owned && (inserts != nil || pub == nil && srv.MayCreate && s.insertsName() != ""):
+			f.addFor(r, onlyInserts, r.wholeRowsFix())
+			f[before].Warning = true
+		default:
+			f.addFor(r, "it has no key, so it would refuse updates once it was in publication "+s.name, r.wholeRowsFix()+" or "+leaveOut(r))
+		}
 	}
 	s.checkPublication(&f, srv, pub, sound)
 	return f, nil
@@ -194,10 +205,11 @@ func checkReading(f *findings, srv server, r *relation) {
 func (s *source) checkLogging(f *findings, r *relation) {
 	key := r.key()
 	switch {
-	case key == nil:
-		f.addFor(r, "it has no primary key", "add one, or "+leaveOut(r))
+	case key == nil && r.unique != nil && !r.Partitioned:
+		f.addFor(r, "it has no primary key, and the log does not identify its rows by unique index "+quote(r.unique.Name),
+			"ALTER TABLE "+quoteName(r.name())+" REPLICA IDENTITY USING INDEX "+quote(r.unique.Name)+";")
 		return
-	case key.Deferrable && r.Partitioned:
+	case key != nil && key.Deferrable && r.Partitioned:
 		f.addFor(r, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+leaveOut(r))
 		return
 	}
@@ -206,7 +218,8 @@ func (s *source) checkLogging(f *findings, r *relation) {
 		switch {
 		case !h.Logged:
 			f.addFor(r, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+leaveOut(r))
-		case key.Deferrable && h.Identity != "f":
+		case r.onlyInserts():
+		case key != nil && key.Deferrable && h.Identity != "f":
 			f.addFor(r, "its key is deferrable, so only the whole old row identifies a change", alter+" REPLICA IDENTITY FULL;")
 		case h.Identity == "n", h.Identity == "i" && (h.identity == nil || !h.identity.holds(key)):
 			f.addFor(r, "the replica identity of "+quote(h.Table)+" does not hold the key", alter+" REPLICA IDENTITY DEFAULT;")

@@ -22,8 +22,10 @@ type definition struct {
 	Generated  []int16 `json:"generated,omitempty"`
 	Constraint uint32  `json:"constraint,omitempty"`
 	Deferrable bool    `json:"deferrable,omitempty"`
-	Membership string  `json:"membership"`
-	Files      []file  `json:"files"`
+	// WholeRows says of a table with no key that its updates and deletes are logged.
+	WholeRows  bool   `json:"whole-rows,omitempty"`
+	Membership string `json:"membership"`
+	Files      []file `json:"files"`
 }
 
 type column struct {
@@ -77,6 +79,9 @@ func (s *source) describe(ctx context.Context, names []capture.Name) (*descripti
 		for _, h := range r.heaps {
 			t.Rows += h.Rows
 		}
+		if !r.logsWholeRows() {
+			t.PartialRows = r.wholeRowsFix()
+		}
 		out.tables, out.definitions = append(out.tables, t), append(out.definitions, d)
 	}
 	return out, nil
@@ -95,12 +100,22 @@ func (*source) Restore(name capture.Name, text string) (*capture.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &capture.Table{Name: name, Schema: d.schema(), Definition: text}, nil
+	return d.tableWith(name, text), nil
 }
 
 func (d *definition) table(name capture.Name) (*capture.Table, error) {
 	text, err := json.Marshal(d)
-	return &capture.Table{Name: name, Schema: d.schema(), Definition: string(text)}, err
+	return d.tableWith(name, string(text)), err
+}
+
+const onlyInserts = "with neither a key nor REPLICA IDENTITY FULL, the source can log only its inserts and truncates"
+
+func (d *definition) tableWith(name capture.Name, text string) *capture.Table {
+	t := &capture.Table{Name: name, Schema: d.schema(), Definition: text}
+	if len(t.Schema.Key) == 0 && !d.WholeRows {
+		t.Inexact = onlyInserts
+	}
+	return t
 }
 
 func define(r *relation, types typeCatalog) *definition {
@@ -108,6 +123,8 @@ func define(r *relation, types typeCatalog) *definition {
 	key := r.key()
 	if key != nil {
 		d.Constraint, d.Deferrable = key.Constraint, key.Deferrable
+	} else {
+		d.WholeRows = r.logsWholeRows()
 	}
 	missing := map[string]bool{}
 	for _, h := range r.heaps {

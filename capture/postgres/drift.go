@@ -28,6 +28,8 @@ func drift(was, is *definition) string {
 	switch {
 	case was.OID != is.OID:
 		return "it was replaced by another table of the same name"
+	case was.WholeRows != is.WholeRows:
+		return "its key or its replica identity was changed"
 	case was.Membership != is.Membership:
 		return "the publication changed, and may have missed some of its rows"
 	}

@@ -12,6 +12,7 @@ import (
 type followed struct {
 	index      int
 	after      position
+	before     bool // old rows are wanted
 	table      *capture.Table
 	definition *definition
 	decoders   []decoder
@@ -83,5 +84,5 @@ func logsKey(heap *pglogrepl.RelationMessage, d *definition) bool {
 			return false
 		}
 	}
-	return heap.ReplicaIdentity == 'f' || !d.Deferrable
+	return heap.ReplicaIdentity == 'f' || !d.Deferrable && !d.WholeRows
 }

@@ -19,7 +19,7 @@ var errProtocol = errors.New("the source sent a malformed replication message")
 // in place, where pglogrepl would allocate for every value.
 type changeDecoder struct {
 	sink    capture.Sink
-	tables  map[uint32]*followed // by OID
+	tables  map[uint32][]*followed // by OID
 	lookout *lookout
 	// behind are the tables whose latest sighting the stream may not have reached.
 	behind map[*followed]bool
@@ -41,14 +41,15 @@ type changeDecoder struct {
 }
 
 func newChangeDecoder(s *source, tables []capture.Subscription, from position) (*changeDecoder, error) {
-	c := &changeDecoder{tables: map[uint32]*followed{}, behind: map[*followed]bool{}, position: from,
+	c := &changeDecoder{tables: map[uint32][]*followed{}, behind: map[*followed]bool{}, position: from,
 		lookout: &lookout{source: s, latest: make([]atomic.Pointer[sighting], len(tables))}}
 	for i, t := range tables {
 		d, err := parseDefinition(t.Definition)
 		if err != nil {
 			return nil, err
 		}
-		c.tables[d.OID] = &followed{index: i, after: t.After.(position), table: t.Table, definition: d, decoders: newDecoders(d)}
+		c.tables[d.OID] = append(c.tables[d.OID], &followed{index: i, after: t.After.(position), before: t.Before,
+			table: t.Table, definition: d, decoders: newDecoders(d)})
 		c.lookout.latest[i].Store(&sighting{table: t.Table, definition: d})
 	}
 	return c, nil
@@ -83,8 +84,10 @@ func (c *changeDecoder) idle() error {
 // catchUp applies the DDL that no change has followed, once the stream is past it.
 func (c *changeDecoder) catchUp() error {
 	if c.lookout.changed.Load() && c.lookout.changed.Swap(false) {
-		for _, t := range c.tables {
-			c.behind[t] = true
+		for _, subscribed := range c.tables {
+			for _, t := range subscribed {
+				c.behind[t] = true
+			}
 		}
 	}
 	if len(c.behind) == 0 {
@@ -141,33 +144,39 @@ func (c *changeDecoder) relation(message []byte) error {
 		return errProtocol
 	}
 	c.announced = parsed.(*pglogrepl.RelationMessage)
-	if t := c.tables[c.announced.RelationID]; t != nil {
+	for _, t := range c.tables[c.announced.RelationID] {
 		t.relation, t.places = c.announced, nil
 	}
 	return nil
 }
 
-// wanted returns the table with an OID, unless it has the transaction already.
-func (c *changeDecoder) wanted(oid uint32) *followed {
-	t := c.tables[oid]
-	if t == nil || t.after.lsn >= c.within.lsn {
-		return nil
+// wants reports whether a table lacks the transaction.
+func (c *changeDecoder) wants(t *followed) bool {
+	if t.after.lsn >= c.within.lsn {
+		return false
 	}
 	if !c.delivered {
 		c.mu.Lock()
 		c.unverified, c.delivered = append(c.unverified, c.xid), true
 		c.mu.Unlock()
 	}
-	return t
+	return true
 }
 
 func (c *changeDecoder) change(ctx context.Context, kind pglogrepl.MessageType, body []byte) error {
 	announced := c.announced
 	c.announced = nil
-	t := c.wanted(binary.BigEndian.Uint32(body))
-	if t == nil {
-		return nil
+	for _, t := range c.tables[binary.BigEndian.Uint32(body)] {
+		if c.wants(t) {
+			if err := c.deliver(ctx, t, announced, kind, body); err != nil {
+				return err
+			}
+		}
 	}
+	return nil
+}
+
+func (c *changeDecoder) deliver(ctx context.Context, t *followed, announced *pglogrepl.RelationMessage, kind pglogrepl.MessageType, body []byte) error {
 	if t.places == nil || announced != nil && t.definition.Partitioned {
 		s, err := c.lookout.after(ctx, t.index, c.xid)
 		if err != nil {
@@ -191,7 +200,10 @@ func (c *changeDecoder) truncate(body []byte) error {
 		return errProtocol
 	}
 	for i := range count {
-		if t := c.wanted(binary.BigEndian.Uint32(body[5+4*i:])); t != nil {
+		for _, t := range c.tables[binary.BigEndian.Uint32(body[5+4*i:])] {
+			if !c.wants(t) {
+				continue
+			}
 			c.sink.Batch(t.index).Truncate()
 			if err := c.sink.Changed(); err != nil {
 				return err

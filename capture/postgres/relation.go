@@ -17,6 +17,8 @@ type relation struct {
 	heaps []heap
 	// primary is the table's own primary key; a partitioned table has no heap to hold it.
 	primary *index
+	// unique is its first other index that could be the key.
+	unique *index
 }
 
 type class struct {
@@ -69,6 +71,8 @@ type index struct {
 	Deferrable        bool
 	Constraint        uint32
 	Columns           []string
+	OID               uint32
+	Name              string
 }
 
 // membershipSQL changes when a table leaves and rejoins, when its filters are
@@ -78,9 +82,9 @@ func (s *source) membershipSQL() string {
 	if s.version >= 150000 {
 		bySchema = `(SELECT oid::text FROM pg_publication_namespace WHERE pnpubid = p.oid AND pnnspid = c.relnamespace)`
 	}
-	return `coalesce((SELECT concat(p.oid, ':', p.xmin, ':') || CASE WHEN p.puballtables THEN 'all' ELSE coalesce(
-		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid), ` + bySchema + `) END
-		FROM pg_publication p WHERE p.pubname = $3), '')`
+	return `coalesce((SELECT string_agg(concat(p.oid, ':', p.xmin, ':') || CASE WHEN p.puballtables THEN 'all' ELSE coalesce(
+		(SELECT oid::text FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = c.oid), ` + bySchema + `) END, ' ' ORDER BY p.oid)
+		FROM pg_publication p WHERE p.pubname::text IN ($3, $4)), '')`
 }
 
 // ATTACH PARTITION updates every column's catalog row. So a partition was born
@@ -111,8 +115,14 @@ const indexesSQL = `
 	SELECT i.indrelid, i.indisprimary, i.indisreplident, NOT i.indimmediate,
 	       coalesce((SELECT oid FROM pg_constraint WHERE conrelid = i.indrelid AND conindid = i.indexrelid AND contype = 'p'), 0),
 	       ARRAY(SELECT attname::text FROM pg_attribute
-	             WHERE attrelid = i.indrelid AND attnum = ANY((i.indkey::int2[])[0:i.indnkeyatts - 1]) ORDER BY attnum)
-	FROM pg_index i WHERE i.indrelid = ANY($1) AND (i.indisprimary OR i.indisreplident) AND i.indisvalid`
+	             WHERE attrelid = i.indrelid AND attnum = ANY((i.indkey::int2[])[0:i.indnkeyatts - 1]) ORDER BY attnum),
+	       i.indexrelid, c.relname
+	FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+	WHERE i.indrelid = ANY($1) AND i.indisvalid AND (i.indisprimary OR i.indisreplident
+	      OR i.indisunique AND i.indimmediate AND i.indpred IS NULL AND i.indexprs IS NULL AND NOT EXISTS (
+	          SELECT FROM pg_attribute WHERE attrelid = i.indrelid AND attnum = ANY((i.indkey::int2[])[0:i.indnkeyatts - 1])
+	                                         AND (NOT attnotnull OR attgenerated <> '')))
+	ORDER BY i.indexrelid`
 
 // catalogs is one snapshot of what the system catalogs say of some tables.
 type catalogs struct {
@@ -152,7 +162,7 @@ func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.N
 		FROM unnest($1::name[], $2::name[]) WITH ORDINALITY AS wanted(nsp, rel, place)
 		JOIN pg_namespace n ON n.nspname = wanted.nsp
 		JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.rel AND c.relkind IN ('r', 'p') AND NOT c.relispartition
-		ORDER BY wanted.place`, schemas, tables, s.name)
+		ORDER BY wanted.place`, schemas, tables, s.name, s.insertsName())
 	if err != nil {
 		return nil, err
 	}
@@ -186,6 +196,9 @@ func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.N
 	for _, x := range indexes {
 		if r := byOID[x.Relation]; r != nil && x.Primary {
 			r.primary = &x
+		} else if r != nil && r.unique == nil {
+			r.unique = new(x)
+			r.unique.Constraint = x.OID // so that it is noticed when it is made anew
 		}
 		if x.Identity {
 			identities[x.Relation] = &x
@@ -208,8 +221,26 @@ func (r *relation) key() *index {
 			return identity
 		}
 	}
+	if r.primary == nil && r.logsWholeRows() {
+		return r.unique
+	}
 	return r.primary
 }
+
+// logsWholeRows is never true of a partitioned table, since a new partition
+// does not inherit the identity.
+func (r *relation) logsWholeRows() bool { return !r.Partitioned && r.heaps[0].Identity == "f" }
+
+func (r *relation) wholeRowsFix() string {
+	if r.Partitioned {
+		return "give it the primary key that the lake should have"
+	}
+	return "ALTER TABLE " + quoteName(r.name()) + " REPLICA IDENTITY FULL;"
+}
+
+// onlyInserts reports whether the server would refuse the table's updates and
+// deletes if they were published.
+func (r *relation) onlyInserts() bool { return r.key() == nil && !r.logsWholeRows() }
 
 func (x *index) holds(other *index) bool {
 	held := map[string]bool{}

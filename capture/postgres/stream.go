@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,8 +75,12 @@ func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from
 	if err != nil {
 		return nil, err
 	}
+	publications, err := s.publicationNames(ctx)
+	if err != nil {
+		return nil, err
+	}
 	err = pglogrepl.StartReplication(ctx, conn, quote(s.slotName), from.lsn, pglogrepl.StartReplicationOptions{
-		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + quote(s.name) + "'"}})
+		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + publications + "'"}})
 	if err != nil {
 		return nil, err
 	}
@@ -166,6 +171,8 @@ func (st *stream) Verify(ctx context.Context) error {
 	}
 	return st.changes.lookout.lookAtAll(ctx)
 }
+
+func (st *stream) Transaction() string { return strconv.FormatUint(uint64(st.changes.xid), 10) }
 
 func (st *stream) Acknowledge(p checkpoint.Position) {
 	st.acknowledged.Store(uint64(p.(position).lsn))

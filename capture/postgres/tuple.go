@@ -12,18 +12,24 @@ import (
 // cell is one value of a tuple. It points into the message.
 type cell struct {
 	text      []byte // nil is null
-	unchanged bool   // a TOAST value that the server left out
+	unchanged bool   // a value that the server left out
 }
 
 // apply appends an Insert, Update or Delete message, given without its OID.
 func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byte) error {
 	width := len(t.relation.Columns)
 	hasOld := len(body) > 0 && (body[0] == 'K' || body[0] == 'O')
+	keyOnly := hasOld && body[0] == 'K'
 	var ok bool
 	if hasOld {
 		if t.old, body, ok = split(t.old[:0], body[1:], width); !ok {
 			return errProtocol
 		}
+	}
+	// Each partition has its own identity, but a root's mark is on them all. An
+	// identity that is an index has no null, so a null in doubt is left out.
+	for i := 0; hasOld && t.before && (keyOnly || t.definition.Partitioned) && i < width; i++ {
+		t.old[i].unchanged = t.old[i].text == nil
 	}
 	if kind == pglogrepl.MessageTypeDelete {
 		if !hasOld {
@@ -40,8 +46,15 @@ func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byt
 	switch {
 	case kind == pglogrepl.MessageTypeInsert:
 		return t.append(b, buffer.Insert, t.new)
-	case !hasOld:
+	case !hasOld && !t.before:
 		return t.append(b, buffer.Update, t.new)
+	case !hasOld: // the key is as it was, and the rest is not told
+		t.old = append(t.old[:0], t.new...)
+		for i, place := range t.places {
+			if !t.decoders[i].column.Key {
+				t.old[place] = cell{unchanged: true}
+			}
+		}
 	}
 
 	// The old tuple has the TOAST values of the replica identity's columns. Its
@@ -52,12 +65,15 @@ func (t *followed) apply(b *buffer.Batch, kind pglogrepl.MessageType, body []byt
 		}
 	}
 	op := buffer.Update
+	if len(t.table.Schema.Key) == 0 {
+		op = buffer.Move
+	}
 	for _, i := range t.table.Schema.Key {
 		if !bytes.Equal(t.old[t.places[i]].text, t.new[t.places[i]].text) {
 			op = buffer.Move
 		}
 	}
-	if op == buffer.Move || t.definition.Deferrable {
+	if op == buffer.Move || t.definition.Deferrable || t.before {
 		if err := t.append(b, buffer.Delete, t.old); err != nil {
 			return err
 		}
@@ -69,7 +85,7 @@ func (t *followed) append(b *buffer.Batch, op buffer.Op, cells []cell) error {
 	for i, place := range t.places {
 		d, c := &t.decoders[i], cells[place]
 		switch {
-		case op == buffer.Delete && !d.column.Key && !t.definition.Deferrable:
+		case op == buffer.Delete && !d.column.Key && !t.definition.Deferrable && !t.before:
 			b.Column(i).Null()
 		case c.unchanged && !d.column.Key:
 			b.Column(i).Omit()

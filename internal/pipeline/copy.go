@@ -71,5 +71,6 @@ func (s emptyStream) Run(ctx context.Context, sink capture.Sink) error {
 }
 
 func (emptyStream) Verify(context.Context) error    { return nil }
+func (emptyStream) Transaction() string             { return "" }
 func (emptyStream) Acknowledge(checkpoint.Position) {}
 func (emptyStream) Close()                          {}
