@@ -41,6 +41,9 @@ type dialect struct {
 	// Statements that differ, given a table and a column. widen takes a
 	// varchar(20) to varchar(200); retype changes an integer to a varchar(20).
 	widen, retype string
+	// translate, if set, returns the statements that do on this source what one
+	// of the suite's does. Cases are written for their source, and not translated.
+	translate func(db *database, statement string) []string
 	// disconnect is called to end every connection that lakefeed has to the database.
 	disconnect func(t *testing.T, db *database)
 }
@@ -56,12 +59,24 @@ type database struct {
 	schema string
 }
 
+// send runs one of the suite's statements through a connection or a transaction.
+func (db *database) send(exec func(string, ...any) (sql.Result, error), statement string) error {
+	translated := []string{statement}
+	if db.dialect.translate != nil {
+		translated = db.dialect.translate(db, statement)
+	}
+	for _, s := range translated {
+		if _, err := exec(s); err != nil {
+			return fmt.Errorf("%.200s: %w", s, err)
+		}
+	}
+	return nil
+}
+
 func (db *database) exec(statements ...string) {
 	db.t.Helper()
 	for _, s := range statements {
-		if _, err := db.Exec(s); err != nil {
-			db.t.Fatalf("%.200s: %v", s, err)
-		}
+		must(db.t, db.send(db.Exec, s))
 	}
 }
 
@@ -134,8 +149,8 @@ func (db *database) transact(statements ...string) error {
 		return err
 	}
 	for _, s := range statements {
-		if _, err := tx.Exec(s); err != nil {
-			return errors.Join(fmt.Errorf("%.200s: %w", s, err), tx.Rollback())
+		if err := db.send(tx.Exec, s); err != nil {
+			return errors.Join(err, tx.Rollback())
 		}
 	}
 	return tx.Commit()

@@ -158,7 +158,7 @@ func textRows(batches iter.Seq2[arrow.RecordBatch, error]) ([][]string, error) {
 
 // expected returns a query's rows as a table with the given fields should hold them.
 func (db *database) expected(query string, fields []iceberg.NestedField) ([][]string, error) {
-	_, columns, err := db.texts("SELECT * FROM (" + query + ") q LIMIT 0")
+	_, columns, err := db.texts("SELECT * FROM (" + query + ") q WHERE 1 = 0")
 	if err != nil {
 		return nil, err
 	}

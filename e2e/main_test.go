@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"lakefeed/testenv"
+	"lakefeed/testenv/model"
 )
 
 // patience bounds every wait. It is long because it only ever ends a failing test.
@@ -32,7 +33,12 @@ func runTests(m *testing.M) int {
 	}
 	defer os.RemoveAll(folder)
 	binary = filepath.Join(folder, "lakefeed")
-	if out, err := exec.Command("go", "build", "-o", binary, "../cmd/lakefeed").CombinedOutput(); err != nil {
+	overlay, err := model.Overlay("..", folder)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	if out, err := exec.Command("go", "build", "-overlay", overlay, "-o", binary, "../cmd/lakefeed").CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build lakefeed: %v\n%s", err, out)
 		return 1
 	}
