@@ -18,6 +18,8 @@ type Record struct {
 	nulled  []int64
 	ends    []int32
 	size    int
+	// whole is the record that this one was derived from, if any.
+	whole *Record
 }
 
 // Schema returns the shape of the rows.

@@ -76,6 +76,9 @@ func Reduce(r *Record, deleteAll bool) *Reduction {
 
 // order returns the rows in an order in which the last change of a key wins.
 func (r *Record) order() []int32 {
+	if r.whole != nil { // two rows may differ only in a column that was left out
+		return r.whole.order()
+	}
 	order := make([]int32, 0, r.Len())
 	if !r.schema.DeferredKey {
 		for row := range int32(r.Len()) {

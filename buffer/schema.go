@@ -5,7 +5,10 @@ package buffer
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 )
@@ -94,4 +97,25 @@ func (s *Schema) Index(name string) int {
 // Equal reports whether two schemas describe the same rows.
 func (s *Schema) Equal(other *Schema) bool {
 	return slices.Equal(s.Columns, other.Columns) && slices.Equal(s.Key, other.Key) && s.DeferredKey == other.DeferredKey
+}
+
+var decimalName = regexp.MustCompile(`^decimal\((\d\d?),(\d\d?)\)$`)
+
+// ParseType reads what Type.String wrote.
+func ParseType(text string) (t Type, ok bool) {
+	if item, isList := strings.CutPrefix(text, "list<"); isList {
+		t.List, text = true, strings.TrimSuffix(item, ">")
+	}
+	if m := decimalName.FindStringSubmatch(text); m != nil {
+		t.Kind = Decimal
+		t.Precision, _ = strconv.Atoi(m[1]) // digits
+		t.Scale, _ = strconv.Atoi(m[2])
+		return t, 1 <= t.Precision && t.Precision <= 38 && t.Scale <= t.Precision
+	}
+	for t.Kind = Boolean; t.Kind <= Binary; t.Kind++ {
+		if (Type{Kind: t.Kind}).String() == text {
+			return t, true
+		}
+	}
+	return Type{}, false
 }

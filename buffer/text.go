@@ -34,7 +34,7 @@ func valueText(t Type, column arrow.Array, row int) string {
 	case Binary:
 		return `\x` + hex.EncodeToString(column.(*array.LargeBinary).Value(row))
 	case Decimal:
-		return decimalText(column.(*array.Decimal128).Value(row).BigInt().String(), t.Scale)
+		return DecimalText(column.(*array.Decimal128).Value(row), t.Scale)
 	case Date:
 		return time.Unix(int64(column.(*array.Int32).Value(row))*86400, 0).UTC().Format(time.DateOnly)
 	case Timestamp:
@@ -45,8 +45,9 @@ func valueText(t Type, column arrow.Array, row int) string {
 	return column.ValueStr(row)
 }
 
-// decimalText places the point itself; Arrow goes through a float and rounds.
-func decimalText(unscaled string, scale int) string {
+// DecimalText places the point itself; Arrow goes through a float and rounds.
+func DecimalText(x decimal128.Num, scale int) string {
+	unscaled := x.BigInt().String()
 	if scale == 0 {
 		return unscaled
 	}

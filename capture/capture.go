@@ -22,8 +22,8 @@ func (n Name) String() string { return n.Schema + "." + n.Table }
 // Table is a source table at one moment. It never changes once returned.
 //
 // Its key is the primary key, or else a unique index with no nullable column. A
-// table with neither has none, is loaded through a View, and is subscribed with
-// Before.
+// table with neither has none, and is subscribed with Before. It is loaded through
+// a View, or in chunks if the user has named a key, which the source is not told.
 type Table struct {
 	Name   Name
 	Schema *buffer.Schema

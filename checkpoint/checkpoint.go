@@ -28,6 +28,8 @@ const (
 	keyNulled     = "lakefeed.nulled-values"
 	keyLoad       = "lakefeed.load"
 	keySequence   = "lakefeed.sequence-number"
+	keyExactAfter = "lakefeed.exact-after"
+	keyChangelog  = "lakefeed.changelog"
 )
 
 // Position is a place in one source's log. Whatever the source needs to read
@@ -52,11 +54,27 @@ type Checkpoint struct {
 	CommitID string
 	// Exact says that the snapshot equals the source table at Offset.
 	Exact bool
+	// ExactAfter is set in place of Exact while some rows are from later than
+	// Offset. The table is exact again once it has passed this position.
+	ExactAfter string
+	// Changelog is zero for a mirror.
+	Changelog Changelog
 	// Nulled counts the values stored as null because no type could hold them.
 	Nulled int64
 	// Load is set while the snapshot is part of an unfinished load.
 	Load *Load
 }
+
+// Changelog is how far a changelog has counted.
+type Changelog struct {
+	// Seq is the number of its next change.
+	Seq int64 `json:"next-seq"`
+	// Shapes counts its rows in the pipeline's table of schema changes.
+	Shapes int64 `json:"schema-changes"`
+}
+
+// Optional reports whether a key is one that only some checkpoints have.
+func Optional(key string) bool { return key == keyExactAfter || key == keyChangelog }
 
 // SchemaID names a source's description of a table. The description itself is
 // too large to repeat in every snapshot.
@@ -83,6 +101,13 @@ func (c Checkpoint) Encode() map[string]string {
 		text, _ := json.Marshal(c.Load) // plain fields cannot fail
 		entries[keyLoad] = string(text)
 	}
+	if c.Changelog != (Changelog{}) {
+		text, _ := json.Marshal(c.Changelog)
+		entries[keyChangelog] = string(text)
+	}
+	if c.ExactAfter != "" {
+		entries[keyExactAfter] = c.ExactAfter
+	}
 	return entries
 }
 
@@ -108,6 +133,8 @@ func Decode(entries map[string]string) (*Checkpoint, error) {
 		Offset:   entries[keyOffset],
 		Schema:   entries[keySchema],
 		CommitID: entries[keyCommitID],
+
+		ExactAfter: entries[keyExactAfter],
 	}
 	var err error
 	if c.SourceTime, err = time.Parse(time.RFC3339Nano, entries[keySourceTime]); err != nil {
@@ -118,6 +145,11 @@ func Decode(entries map[string]string) (*Checkpoint, error) {
 	}
 	if c.Nulled, err = strconv.ParseInt(entries[keyNulled], 10, 64); err != nil {
 		return nil, damaged(keyNulled, err)
+	}
+	if text, ok := entries[keyChangelog]; ok {
+		if err := json.Unmarshal([]byte(text), &c.Changelog); err != nil {
+			return nil, damaged(keyChangelog, err)
+		}
 	}
 	if text, ok := entries[keyLoad]; ok {
 		c.Load = new(Load)

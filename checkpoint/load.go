@@ -1,6 +1,9 @@
 package checkpoint
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Load is the progress of reading a table in chunks underneath its stream.
 // Its size depends on the chunks in flight, not on the size of the table.
@@ -20,6 +23,11 @@ type Load struct {
 	// High is the high watermark: a position at or after everything that was
 	// read from the source for this branch.
 	High string `json:"high,omitempty"`
+	// A changelog's rows carry the low watermark and the time when the load began.
+	// No committed one has a number from Seq on.
+	Low   string    `json:"low,omitempty"`
+	Began time.Time `json:"began,omitzero"`
+	Seq   int64     `json:"next-seq,omitempty"`
 
 	Chunks   int64 `json:"chunks"`
 	Rows     int64 `json:"rows"`

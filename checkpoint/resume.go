@@ -15,6 +15,9 @@ var ErrNotOurs = errors.New("the lake table is not this pipeline's")
 // NoLog is the source and the offset of a copy that was made without the log.
 const NoLog = "snapshot"
 
+// Merged stands for the source table of a lake table that has several.
+const Merged = "*"
+
 // Log is what a source can still deliver.
 type Log interface {
 	// Source returns the server's identity.
@@ -61,7 +64,7 @@ func Resume(t Table, log Log) (Start, error) {
 	if latest.Pipeline != t.Pipeline {
 		return Start{}, fmt.Errorf("%w: it belongs to pipeline %q", ErrNotOurs, latest.Pipeline)
 	}
-	if latest.Table != t.SourceTable {
+	if latest.Table != t.SourceTable && latest.Table != Merged && t.SourceTable != Merged {
 		return Start{}, fmt.Errorf("%w: it mirrors %s", ErrNotOurs, latest.Table)
 	}
 	if latest.Source == NoLog {

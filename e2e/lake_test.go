@@ -18,7 +18,7 @@ import (
 
 	"lakefeed/capture"
 	"lakefeed/catalog"
-	pipelines "lakefeed/internal/pipeline"
+	"lakefeed/internal/rules"
 )
 
 const (
@@ -98,7 +98,7 @@ func (p *pipeline) tryLoad(name string) (*lakeTable, error) {
 		return nil, err
 	}
 	defer c.Close()
-	t := &lakeTable{name: pipelines.LakeName(capture.Name{Schema: p.db.schema, Table: name}), storage: c.Storage}
+	t := &lakeTable{name: rules.LakeName(capture.Name{Schema: p.db.schema, Table: name}), storage: c.Storage}
 	t.Metadata, err = c.Load(p.t.Context(), t.name)
 	return t, err
 }

@@ -23,6 +23,9 @@ type Commit struct {
 	Definition string
 	// Restart begins a load on an empty branch, in place of any earlier one.
 	Restart bool
+	// KeepMain publishes a load, which has no deletes, beside main's rows and not
+	// in their place.
+	KeepMain bool
 	// Truncate empties the table before Sets are added.
 	Truncate bool
 	// Sets are the stream's files, oldest first.
@@ -86,6 +89,13 @@ func (t *Table) prepare(ctx context.Context, c Commit) ([]table.Update, error) {
 		}
 	}
 	d.summary = c.Checkpoint.Encode()
+	var forget []table.Update
+	if c.KeepMain && c.Checkpoint.Load == nil && t.history.Loading != nil && t.main != nil {
+		var err error
+		if forget, err = t.adoptBranch(ctx, d); err != nil {
+			return nil, err
+		}
+	}
 	snapshot, err := t.writeSnapshot(ctx, d)
 	if err != nil {
 		return nil, err
@@ -104,12 +114,14 @@ func (t *Table) prepare(ctx context.Context, c Commit) ([]table.Update, error) {
 		if t.branch != nil {
 			updates = append(updates, table.NewRemoveSnapshotRefUpdate(loadBranch))
 		}
+		updates = append(updates, forget...)
 		properties = checkpoint.Copy{Checkpoint: c.Checkpoint, Sequence: snapshot.SequenceNumber}.Encode()
 	}
 	properties[needed[0]] = c.Definition
 	var unneeded []string
 	for key := range t.properties {
-		if strings.HasPrefix(key, definitionPrefix) && !slices.Contains(needed, key) {
+		outdated := c.Checkpoint.Load == nil && checkpoint.Optional(key) && properties[key] == ""
+		if outdated || strings.HasPrefix(key, definitionPrefix) && !slices.Contains(needed, key) {
 			unneeded = append(unneeded, key)
 		}
 	}

@@ -72,6 +72,8 @@ type pastSnapshot struct {
 	List      string    `json:"manifest-list"`
 	Committed time.Time `json:"committed"`
 	Foreign   bool      `json:"foreign,omitempty"`
+	// Adopts says that it added the files of other snapshots.
+	Adopts bool `json:"adopts,omitempty"`
 	// superseded is when it stopped being current, at the latest.
 	superseded time.Time
 }
@@ -86,7 +88,7 @@ func snapshotsOf(m table.Metadata) []pastSnapshot {
 	var all []pastSnapshot
 	for _, s := range m.Snapshots() {
 		all = append(all, pastSnapshot{ID: s.SnapshotID, Parent: orZero(s.ParentSnapshotID), Sequence: s.SequenceNumber,
-			List: s.ManifestList, Committed: time.UnixMilli(s.TimestampMs), Foreign: !isOurs(&s)})
+			List: s.ManifestList, Committed: time.UnixMilli(s.TimestampMs), Foreign: !isOurs(&s), Adopts: summaryOf(&s)[adoptsKey] != ""})
 	}
 	slices.SortStableFunc(all, func(a, b pastSnapshot) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	return all

@@ -96,9 +96,9 @@ func (t *Table) removeGarbage(ctx context.Context, g *garbage) (removed int, err
 // neededFiles returns the files of the table's snapshots and of the waiting
 // ones, as far as they concern the caller.
 //
-// A snapshot of ours adds only new files, so all its older ones are its
-// parent's too. It is read only if the parent is gone, or if it may have added a
-// file of concern.
+// Unless it adopts a load, a snapshot of ours adds only new files, so all its
+// older ones are its parent's too. It is read only if the parent is gone, or if
+// it may have added a file of concern.
 func (t *Table) neededFiles(ctx context.Context, current, waiting []pastSnapshot, mayAdd func(pastSnapshot) bool) (map[string]bool, error) {
 	needed, kept := map[string]bool{}, map[int64]bool{}
 	for group, snapshots := range [][]pastSnapshot{current, waiting} {
@@ -106,7 +106,7 @@ func (t *Table) neededFiles(ctx context.Context, current, waiting []pastSnapshot
 			kept[s.ID] = true
 		}
 		for _, s := range snapshots {
-			if needed[s.List] = true; !s.Foreign && kept[s.Parent] && !mayAdd(s) {
+			if needed[s.List] = true; !s.Foreign && !s.Adopts && kept[s.Parent] && !mayAdd(s) {
 				continue
 			}
 			// Another process may have removed what a waiting snapshot had.

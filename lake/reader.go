@@ -107,13 +107,17 @@ type rowsFound func(r *buffer.Record, positions []uint32) error
 
 // readLive delivers the file's rows but for the hidden ones, which may be nil.
 func (r *fileReader) readLive(hidden *roaring.Bitmap, found rowsFound) error {
+	return r.readSome(hidden, nil, found)
+}
+
+func (r *fileReader) readSome(hidden *roaring.Bitmap, wanted []bool, found rowsFound) error {
 	var offset int64
 	for _, group := range r.parquet.RowGroups() {
 		live := roaring.New()
 		if live.AddRange(uint64(offset), uint64(offset+group.NumRows())); hidden != nil {
 			live.AndNot(hidden)
 		}
-		if err := r.readRows(group, offset, roaring.Values(live), nil, found); err != nil {
+		if err := r.readRows(group, offset, roaring.Values(live), wanted, found); err != nil {
 			return err
 		}
 		offset += group.NumRows()
@@ -165,4 +169,13 @@ func (t *Table) readAll(ctx context.Context, f file, l *layout, memory int, foun
 	return t.readFile(ctx, f, l, memory, func(r *fileReader) error {
 		return r.readLive(nil, func(record *buffer.Record, _ []uint32) error { return found(record) })
 	})
+}
+
+// readColumns delivers the key and the given columns of every row of a data file.
+func (t *Table) readColumns(ctx context.Context, f file, memory int, columns []int, found rowsFound) error {
+	wanted := make([]bool, len(t.layout.fields))
+	for _, column := range columns {
+		wanted[column] = true
+	}
+	return t.readFile(ctx, f, t.layout, memory, func(r *fileReader) error { return r.readSome(nil, wanted, found) })
 }

@@ -32,28 +32,33 @@ func (t *Table) resolve(ctx context.Context, v *inventory, deletes []file, memor
 		deletes = deletes[n:]
 	}
 	for _, data := range v.data {
-		own, all, more := v.positions[data.path], v.deletesOf(data), found[data.path]
-		if more == nil && len(all) == len(own) {
-			continue
-		}
-		hidden, err := t.readPositions(ctx, data, all, memory)
-		if err != nil {
+		if err := r.hide(ctx, t, v, data, found[data.path], memory); err != nil {
 			return nil, err
 		}
-		before := hidden.GetCardinality()
-		if more != nil {
-			hidden.Or(more)
-		}
-		if hidden.IsEmpty() || hidden.GetCardinality() == before && len(all) == len(own) {
-			continue // only rows that were dead already
-		}
-		written, err := t.writePositions(ctx, data, hidden, memory)
-		if err != nil {
-			return nil, err
-		}
-		r.removed, r.added, r.touched = append(r.removed, own...), append(r.added, written...), append(r.touched, data)
 	}
 	return r, nil
+}
+
+// hide gives a data file one position delete file, with more rows if there are any.
+func (r *resolution) hide(ctx context.Context, t *Table, v *inventory, data file, more *roaring.Bitmap, memory int) error {
+	own, all := v.positions[data.path], v.deletesOf(data)
+	if more == nil && len(all) == len(own) {
+		return nil
+	}
+	hidden, err := t.readPositions(ctx, data, all, memory)
+	if err != nil {
+		return err
+	}
+	before := hidden.GetCardinality()
+	if more != nil {
+		hidden.Or(more)
+	}
+	if hidden.IsEmpty() || hidden.GetCardinality() == before && len(all) == len(own) {
+		return nil // only rows that were dead already
+	}
+	written, err := t.writePositions(ctx, data, hidden, memory)
+	r.removed, r.added, r.touched = append(r.removed, own...), append(r.added, written...), append(r.touched, data)
+	return err
 }
 
 // fitting returns how many of the files' keys fit in memory, and at least one.

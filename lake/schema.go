@@ -100,21 +100,11 @@ func Evolvable(from, to *buffer.Schema, origins []int) error {
 		return errors.New("its key was changed")
 	}
 	for i, origin := range origins {
-		if origin >= 0 && !widens(from.Columns[origin].Type, to.Columns[i].Type) {
+		if origin >= 0 && !from.Columns[origin].Type.Widens(to.Columns[i].Type) {
 			return fmt.Errorf("column %q went from %s to %s", to.Columns[i].Name, from.Columns[origin].Type, to.Columns[i].Type)
 		}
 	}
 	return nil
-}
-
-func widens(from, to buffer.Type) bool {
-	switch {
-	case from.List != to.List:
-		return false
-	case from.Kind == buffer.Decimal && to.Kind == buffer.Decimal:
-		return from.Scale == to.Scale && from.Precision <= to.Precision
-	}
-	return from.Kind == to.Kind || from.Kind == buffer.Int && to.Kind == buffer.Long || from.Kind == buffer.Float && to.Kind == buffer.Double
 }
 
 func (t *Table) setSchema(source *buffer.Schema, kept []*iceberg.NestedField) {

@@ -85,8 +85,12 @@ func (u *Upkeep) resolve(ctx context.Context, wanted func(file) bool) (more bool
 	}
 	// As an overwrite it makes another engine's compaction in flight fail. That
 	// would bring back the rows whose equality deletes are gone.
-	sent, err := t.commitUpkeep(ctx, "resolve", table.OpOverwrite, func(d *draft, now *inventory) error {
-		if !r.applies(v, now) {
+	return jobOutcome(n < len(v.equality), t.commitResolution(ctx, "resolve", table.OpOverwrite, r, v))
+}
+
+func (t *Table) commitResolution(ctx context.Context, job string, operation table.Operation, r *resolution, planned *inventory) error {
+	sent, err := t.commitUpkeep(ctx, job, operation, func(d *draft, now *inventory) error {
+		if !r.applies(planned, now) {
 			return errOvertaken
 		}
 		for _, f := range r.removed {
@@ -98,7 +102,7 @@ func (u *Upkeep) resolve(ctx context.Context, wanted func(file) bool) (more bool
 	if !sent {
 		t.discard(ctx, r.added)
 	}
-	return jobOutcome(n < len(v.equality), err)
+	return err
 }
 
 // Rewrite merges small files, and rewrites those that are largely dead or in an

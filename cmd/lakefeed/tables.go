@@ -7,7 +7,7 @@ import (
 
 	"lakefeed/capture"
 	"lakefeed/catalog"
-	"lakefeed/internal/pipeline"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -17,7 +17,7 @@ func parseName(given string) catalog.Name {
 	if !qualified {
 		schema, table = "", given
 	}
-	return pipeline.LakeName(capture.Name{Schema: schema, Table: table})
+	return rules.LakeName(capture.Name{Schema: schema, Table: table})
 }
 
 // findInLedger returns the pipeline's one table of a name, which may be bare.
@@ -32,6 +32,9 @@ func findInLedger(ledger *lake.Ledger, pipelineName, given string) (catalog.Name
 				found = append(found, name)
 			}
 		}
+	}
+	if slices.Contains(found, wanted) { // and not its changelog, which has the same source
+		return wanted, nil
 	}
 	if found = slices.Compact(found); len(found) != 1 {
 		return catalog.Name{}, fmt.Errorf("%q does not name one table: pipeline %s has [%s]", given, pipelineName, strings.Join(all, ", "))

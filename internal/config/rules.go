@@ -2,24 +2,63 @@ package config
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
+	"github.com/expr-lang/expr/parser"
 	"go.yaml.in/yaml/v3"
 
+	"lakefeed/buffer"
 	"lakefeed/capture"
+	"lakefeed/catalog"
 	"lakefeed/lake"
 )
 
-// rulePrefix begins the key of each setting of a rule.
-const rulePrefix = "tables."
+const (
+	// rulePrefix begins the key of each setting of a rule.
+	rulePrefix = "tables."
+	typesKey   = rulePrefix + "types"
+	// SameName as a target's table keeps the source table's name.
+	SameName = "*"
+
+	hashKeyVariable = "LAKEFEED_HASH_KEY"
+	leastHashKey    = 16
+)
+
+// Mode says which lake tables a source table gets.
+type Mode int
+
+// The modes.
+const (
+	Mirror Mode = iota
+	Changelog
+	Both
+)
 
 // Rule says how the tables that it matches are stored. The zero rule mirrors a
 // table as it is.
 type Rule struct {
 	// Place is where the rule is written.
-	Place       string
+	Place  string
+	Target catalog.Name
+	// Merges says that Target may take several tables. It follows from the rules
+	// alone, so that a table's key does not depend on how many exist today.
+	Merges      bool
+	Mode        Mode
+	Retention   time.Duration
 	PartitionBy []lake.PartitionField
-	match       Selector
+
+	Key, Columns, Exclude, Hash []string
+	Types                       []buffer.Column
+	Where                       string
+	// HashKey is a secret. It is set if Hash is.
+	HashKey []byte
+
+	match Selector
 }
 
 // Rules are tried in order.
@@ -45,15 +84,75 @@ func (rules Rules) Unused(names []capture.Name) Rules {
 	return unused
 }
 
+var ruleSettings = []setting{
+	ruleSetting("match", true, func(r *Rule, v string) error { return r.match.add(v) }),
+	ruleSetting("target", false, setTarget),
+	ruleSetting("mode", false, func(r *Rule, v string) error {
+		modes := []string{Mirror: "mirror", Changelog: "changelog", Both: "both"}
+		r.Mode = Mode(slices.Index(modes, v))
+		return oneOf(v, modes...)
+	}),
+	ruleSetting("retention", false, func(r *Rule, v string) (err error) { r.Retention, err = duration(v); return err }),
+	ruleSetting("partition_by", true, func(r *Rule, v string) error {
+		field, err := lake.ParsePartitionField(v)
+		r.PartitionBy = append(r.PartitionBy, field)
+		return err
+	}),
+	ruleSetting("key", true, func(r *Rule, v string) error { return addColumn(&r.Key, v) }),
+	ruleSetting("columns", true, func(r *Rule, v string) error { return addColumn(&r.Columns, v) }),
+	ruleSetting("exclude_columns", true, func(r *Rule, v string) error { return addColumn(&r.Exclude, v) }),
+	ruleSetting("hash_columns", true, func(r *Rule, v string) error { return addColumn(&r.Hash, v) }),
+	ruleSetting("types", false, func(*Rule, string) error {
+		return errors.New(`it takes a type for each column: write it like {ratio: "decimal(38,10)"}`)
+	}),
+	ruleSetting("where", false, func(r *Rule, v string) error {
+		r.Where = v
+		if _, err := parser.Parse(v); err != nil {
+			found, _, _ := strings.Cut(err.Error(), "\n")
+			return fmt.Errorf(`%s: write it like total < 100 and status == "paid" and note != nil`, found)
+		}
+		return nil
+	}),
+}
+
 // ruleSetting is a setting of the rule that is being read, which is the last.
 func ruleSetting(key string, list bool, set func(*Rule, string) error) setting {
 	return setting{key: rulePrefix + key, list: list, set: func(c *Config, v string) error { return set(&c.Rules[len(c.Rules)-1], v) }}
 }
 
-func addPartitionField(r *Rule, v string) error {
-	field, err := lake.ParsePartitionField(v)
-	r.PartitionBy = append(r.PartitionBy, field)
-	return err
+var validTarget = regexp.MustCompile(`^([\p{Ll}\p{Lo}\p{Nd}_]+)\.([\p{Ll}\p{Lo}\p{Nd}_]+|\*)$`)
+
+func setTarget(r *Rule, v string) error {
+	m := validTarget.FindStringSubmatch(v)
+	if m == nil {
+		return fmt.Errorf("%q is not a lake table: write namespace.table or namespace.*, in lower-case letters, digits and _", v)
+	}
+	r.Target = catalog.Name{Namespace: m[1], Table: m[2]}
+	return nil
+}
+
+func addColumn(names *[]string, v string) error {
+	if v == "" || slices.Contains(*names, v) {
+		return fmt.Errorf("%q is empty or repeated: name each column once", v)
+	}
+	*names = append(*names, v)
+	return nil
+}
+
+func (r *reader) readTypes(section *yaml.Node) {
+	rule := &r.config.Rules[len(r.config.Rules)-1]
+	for i := 0; i < len(section.Content); i += 2 {
+		name, value := section.Content[i], section.Content[i+1].Value
+		t, ok := buffer.ParseType(strings.ToLower(strings.ReplaceAll(value, " ", "")))
+		switch {
+		case !ok || t.List:
+			r.fail(r.line(name), fmt.Errorf(`%q is not a type: write string, boolean, int, long, double, date, timestamp, timestamptz, or "decimal(38,10)" in quotes`, value))
+			return
+		case slices.ContainsFunc(rule.Types, func(c buffer.Column) bool { return c.Name == name.Value }):
+			r.fail(r.line(name), fmt.Errorf("column %q has two types: keep one", name.Value))
+		}
+		rule.Types = append(rule.Types, buffer.Column{Name: name.Value, Type: t})
+	}
 }
 
 func (r *reader) readRules(place string, list *yaml.Node) {
@@ -64,11 +163,32 @@ func (r *reader) readRules(place string, list *yaml.Node) {
 		r.fail(place, errors.New(`tables is a list of rules, each beginning "- match: ": a list of names belongs in source.tables`))
 		return
 	}
-	for _, rule := range list.Content {
-		r.config.Rules = append(r.config.Rules, Rule{Place: "the rule at " + r.line(rule)})
+	for i, rule := range list.Content {
+		place := "the rule at " + r.line(rule)
+		if i > 0 && list.Content[i-1].Line == rule.Line {
+			place += fmt.Sprintf(":%d", rule.Column)
+		}
+		r.config.Rules = append(r.config.Rules, Rule{Place: place})
 		lines := map[string]int{}
 		if r.readSection(rulePrefix, rule, lines); lines[rulePrefix+"match"] == 0 {
 			r.fail(r.line(rule), errors.New("this rule has no match: add one like match: public.orders"))
 		}
+	}
+}
+
+func (r *reader) checkRules(flags Flags) {
+	rules := r.config.Rules
+	for i := range rules {
+		rule := &rules[i]
+		if rule.Columns != nil && rule.Exclude != nil {
+			r.fail(rule.Place, errors.New("it has both columns and exclude_columns: keep one"))
+		}
+		if rule.Hash != nil && !flags.LakeOnly {
+			if rule.HashKey = []byte(os.Getenv(hashKeyVariable)); len(rule.HashKey) < leastHashKey {
+				r.fail(rule.Place, fmt.Errorf("hash_columns needs a secret: set the environment variable %s to %d characters or more", hashKeyVariable, leastHashKey))
+			}
+		}
+		shared := slices.ContainsFunc(rules, func(other Rule) bool { return other.Place != rule.Place && other.Target == rule.Target })
+		rule.Merges = rule.Target.Table != "" && rule.Target.Table != SameName && (shared || !rule.match.namesOne())
 	}
 }

@@ -58,6 +58,11 @@ func (s Selector) selects(name capture.Name) bool {
 	return (len(s.include) == 0 || slices.ContainsFunc(s.include, matches)) && !slices.ContainsFunc(s.exclude, matches)
 }
 
+// namesOne reports whether it is one table's name, and no pattern.
+func (s Selector) namesOne() bool {
+	return len(s.include) == 1 && !strings.ContainsAny(s.include[0].text, "*?")
+}
+
 // Select returns the chosen tables, and the including patterns that match none.
 func (s Selector) Select(names []capture.Name) (chosen []capture.Name, unmatched []string) {
 	for _, name := range names {

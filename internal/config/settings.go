@@ -91,9 +91,7 @@ var settings = slices.Concat([]setting{
 		return boolean(v)
 	}},
 	{key: "maintenance.keep", set: func(c *Config, v string) (err error) { c.Maintenance.Keep, err = duration(v); return err }},
-	ruleSetting("match", true, func(r *Rule, v string) error { return r.match.add(v) }),
-	ruleSetting("partition_by", true, addPartitionField),
-}, restSettings, glueSettings)
+}, ruleSettings, restSettings, glueSettings)
 
 // unsupported are keys that must not be taken for a typing mistake, or ignored.
 var unsupported = []string{"http"}

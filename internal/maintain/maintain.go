@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -55,6 +58,9 @@ func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, nam
 
 	r.Before = t.Stats()
 	upkeep := t.Upkeep(int(settings.Memory/2), settings.Maintenance.Keep)
+	if err := Retain(ctx, upkeep, retentionOf(history.Latest(), ledger, settings, name)); err != nil {
+		return r, err
+	}
 	if depth == Purge {
 		if r.Purged, err = upkeep.Purge(ctx); err == nil {
 			err = repoint(ctx, c, settings.Name, name)
@@ -70,6 +76,26 @@ func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, nam
 	}
 	r.After = t.Stats()
 	return r, r.leftovers()
+}
+
+// Retain removes a changelog's rows that are past a retention, unless that is zero.
+func Retain(ctx context.Context, upkeep *lake.Upkeep, retention time.Duration) error {
+	if retention == 0 {
+		return nil
+	}
+	return upkeep.Retain(ctx, rules.CommitTimeColumn, time.Now().Add(-retention))
+}
+
+func retentionOf(latest *checkpoint.Checkpoint, ledger *lake.Ledger, settings *config.Config, name catalog.Name) time.Duration {
+	if ledger.Stored == nil || latest.Changelog == (checkpoint.Changelog{}) {
+		return 0
+	}
+	for _, e := range ledger.Stored.Entries {
+		if schema, table, _ := strings.Cut(e.SourceTable, "."); e.Table == name.String() && e.Phase != checkpoint.Dropped {
+			return settings.Rules.For(capture.Name{Schema: schema, Table: table}).Retention
+		}
+	}
+	return 0
 }
 
 func cutOf(ledger *lake.Ledger, name catalog.Name) (snapshots []int64) {

@@ -28,7 +28,7 @@ func (p *Pipeline) Check(ctx context.Context) Report {
 		report.Problems = append(report.Problems, capture.Problem{Subject: "check", Found: err.Error()})
 		return report
 	}
-	report.Problems, report.Tables = append(report.Problems, plan.problems...), namesOf(plan.active())
+	report.Problems, report.Tables = append(report.Problems, plan.problems...), namesOf(sourcesOf(plan.active()))
 	return report
 }
 

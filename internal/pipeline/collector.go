@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"lakefeed/buffer"
@@ -13,76 +12,38 @@ import (
 	"lakefeed/lake"
 )
 
-// markCost is the memory of a mark, roughly.
-const markCost = 48
+// markCost is the memory of a mark, and arrivalCost that of an arrival and of
+// all that numbers it, roughly.
+const markCost, arrivalCost = 48, 160
 
-// round is the changes between two positions.
-type round struct {
-	parts []part
-	// end is nil if the round stops inside a transaction that outgrew memory.
-	// Its files then wait for the round that has an end.
-	end     checkpoint.Position
-	time    time.Time
-	changes int
-}
-
-// part is one table's share of a round.
-type part struct {
-	mirror   *mirror
-	segments []segment
-}
-
-// segment is rows of one schema, and the change of schema that follows them.
-type segment struct {
-	record *buffer.Record // nil if there are no rows
-	marks  []mark
-	// to is nil if the table stays as it is.
-	to      *capture.Table
-	origins []int
-}
-
-// mark says that the rows from row on were committed after a position. Only a
-// table that is loading needs them.
-type mark struct {
-	row   int32
-	after checkpoint.Position
-}
-
-// handover passes rounds to the committer. One round fills while another is
-// written, and never more, which is what bounds memory.
-type handover struct {
-	rounds chan round
-	// free holds a token while the committer has no round.
-	free chan struct{}
-	// due asks for a round to end as soon as it has passed this position.
-	due atomic.Pointer[checkpoint.Position]
-}
-
-func newHandover() *handover {
-	h := &handover{rounds: make(chan round, 1), free: make(chan struct{}, 1)}
-	h.free <- struct{}{}
-	return h
-}
-
-// filling is a table's changes in the round that is being collected.
+// filling is a feed's changes in the round that is being collected.
 type filling struct {
 	sealed        []segment
 	batch         *buffer.Batch
 	marks         []mark
+	arrivals      []arrival
 	inTransaction bool
+}
+
+// input is a feed's table as the stream has it now.
+type input struct {
+	table   *capture.Table
+	schema  *buffer.Schema
+	rekeyed bool
 }
 
 // collector is the stream's sink. It cuts the stream into rounds.
 type collector struct {
 	ctx      context.Context // ends the waits of limit
 	limit    *reading.Limit
-	mirrors  []*mirror
+	stream   capture.Stream
+	feeds    []feed
 	handover *handover
 	gone     <-chan struct{} // closed when the committer takes no more
 	budget   buffer.Budget
 	interval time.Duration
 
-	shapes  []*capture.Table // as the stream has them now
+	inputs  []input
 	tables  []filling
 	changed []int // the tables with a batch or a segment
 	changes int
@@ -93,8 +54,10 @@ type collector struct {
 	lastSize, lastTable int
 
 	within   checkpoint.Position // nil between transactions
-	spilled  bool                // part of the transaction has been handed over
-	evolving bool                // or has been sealed by Evolve
+	logged   *transaction        // nil until a changelog has a change of it
+	arrived  int64
+	spilled  bool // part of the transaction has been handed over
+	evolving bool // or has been sealed by Evolve
 	position checkpoint.Position
 	time     time.Time
 	// handed is where the last round ended, and deadline when this one should.
@@ -104,11 +67,12 @@ type collector struct {
 
 func newCollector(ctx context.Context, from *committer, gone <-chan struct{}) *collector {
 	interval := from.Config.Commit.Interval
-	c := &collector{ctx: ctx, limit: from.limit, mirrors: from.mirrors, handover: from.handover, gone: gone,
+	c := &collector{ctx: ctx, limit: from.limit, stream: from.stream, feeds: from.feeds, handover: from.handover, gone: gone,
 		budget: from.Config.Memory, interval: interval, deadline: time.Now().Add(interval),
-		tables: make([]filling, len(from.mirrors)), position: from.position, handed: from.position}
-	for _, m := range c.mirrors {
-		c.shapes = append(c.shapes, m.table)
+		tables: make([]filling, len(from.feeds)), position: from.position, handed: from.position}
+	for _, f := range c.feeds {
+		shard := f.mirror.shape.Shards[f.shard]
+		c.inputs = append(c.inputs, input{shard.Table, shard.Input, shard.Rekeyed()})
 	}
 	return c
 }
@@ -116,20 +80,28 @@ func newCollector(ctx context.Context, from *committer, gone <-chan struct{}) *c
 func (c *collector) Begin(within checkpoint.Position) { c.within = within }
 
 func (c *collector) Batch(i int) *buffer.Batch {
-	m, t := c.mirrors[i], &c.tables[i]
+	m, t := c.feeds[i].mirror, &c.tables[i]
 	if !t.inTransaction {
 		if checkpoint.Skips(m.after, c.within) {
 			return nil
 		}
 		if t.batch == nil {
 			c.list(i)
-			t.batch = buffer.NewBatch(c.shapes[i].Schema)
+			t.batch = buffer.NewBatch(c.inputs[i].schema)
 			c.size += t.batch.Size()
 		}
 		if m.loading.Load() {
 			t.marks, c.size = append(t.marks, mark{int32(t.batch.Len()), c.position}), c.size+markCost
 		}
 		t.inTransaction, c.touched = true, append(c.touched, i)
+	}
+	if m.Changelog {
+		if c.logged == nil {
+			c.logged = &transaction{id: c.stream.Transaction()}
+			c.size += len(c.logged.id) + arrivalCost
+		}
+		c.arrived++
+		t.arrivals, c.size = append(t.arrivals, arrival{int32(t.batch.Len()), c.arrived, c.logged}), c.size+arrivalCost
 	}
 	c.last, c.lastSize, c.lastTable = t.batch, t.batch.Size(), i
 	return t.batch
@@ -145,7 +117,7 @@ func (c *collector) list(i int) {
 func (c *collector) Changed() error {
 	grown := c.last.Size() - c.lastSize
 	c.size, c.changes = c.size+grown, c.changes+1
-	if err := reading.CheckRow(c.shapes[c.lastTable].Name, grown, c.budget); err != nil {
+	if err := reading.CheckRow(c.inputs[c.lastTable].table.Name, grown, c.budget); err != nil {
 		return err
 	}
 	if err := c.limit.Take(c.ctx, grown); err != nil || c.size < c.budget.Spill() {
@@ -155,34 +127,47 @@ func (c *collector) Changed() error {
 		return err
 	}
 	c.spilled = true
-	c.handover.rounds <- round{parts: c.seal()}
+	c.handover.rounds <- round{parts: c.seal(), open: c.logged}
 	if c.size > c.budget.Round()/2 {
 		largest := slices.MaxFunc(c.changed, func(a, b int) int { return c.tables[a].batch.Size() - c.tables[b].batch.Size() })
-		return &reloadError{Table: c.shapes[largest].Name, Reason: "a transaction that adds or moves rows under its deferrable key does not fit in memory"}
+		return c.feeds[largest].mirror.reload("a transaction under its deferrable key, or its rule's key, does not fit in memory")
 	}
 	return nil
 }
 
+// splittable reports whether a feed's batch may be sealed now. The source does
+// not know when a change moves a rule's key.
+func (c *collector) splittable(i int) bool {
+	return c.tables[i].batch.Splittable() && (!c.inputs[i].rekeyed || !c.tables[i].inTransaction)
+}
+
 func (c *collector) Evolve(i int, to *capture.Table, origins []int) error {
-	t, was := &c.tables[i], c.shapes[i]
-	if err := lake.Evolvable(was.Schema, to.Schema, origins); err != nil {
-		return &capture.StaleError{Table: was.Name, Reason: err.Error()}
+	t, was, m := &c.tables[i], c.inputs[i], c.feeds[i].mirror
+	if err := lake.Evolvable(was.table.Schema, to.Schema, origins); err != nil {
+		return &capture.StaleError{Table: to.Name, Reason: err.Error()}
 	}
 	c.list(i)
-	s := segment{to: to, origins: origins}
-	if reshapes(was.Schema, to.Schema, origins) {
-		if c.mirrors[i].loading.Load() {
-			return &reloadError{Table: was.Name, Reason: "its columns changed while it was being loaded"}
+	c.arrived++
+	s := segment{shard: c.feeds[i].shard, to: to, origins: origins, order: c.arrived}
+	if reshapes(was.table.Schema, to.Schema, origins) {
+		if m.loading.Load() {
+			return m.reload("its columns changed while it was being loaded")
 		}
 		if t.batch != nil {
-			if !t.batch.Splittable() {
-				return &reloadError{Table: was.Name, Reason: "it was altered by a transaction that added or moved rows under its deferrable key"}
+			if !c.splittable(i) {
+				return m.reload("it was altered by a transaction that added or moved rows under its deferrable key, or its rule's key")
 			}
-			s.record, *t = t.batch.Seal(), filling{sealed: t.sealed}
+			s.record, s.marks, s.arrivals, *t = t.batch.Seal(), t.marks, t.arrivals, filling{sealed: t.sealed}
 			c.touched = slices.DeleteFunc(c.touched, func(table int) bool { return table == i })
 		}
+		c.inputs[i].schema = &buffer.Schema{Columns: to.Schema.Columns, DeferredKey: was.schema.DeferredKey}
+		for column, origin := range origins {
+			if slices.Contains(was.schema.Key, origin) {
+				c.inputs[i].schema.Key = append(c.inputs[i].schema.Key, column)
+			}
+		}
 	}
-	t.sealed, c.shapes[i] = append(t.sealed, s), to
+	t.sealed, c.inputs[i].table = append(t.sealed, s), to
 	c.size, c.evolving = c.size+len(to.Definition), c.within != nil
 	return nil
 }
@@ -202,7 +187,10 @@ func (c *collector) Commit(end checkpoint.Position, at time.Time) error {
 		c.tables[i].batch.Commit()
 		c.tables[i].inTransaction = false
 	}
-	c.touched, c.within, c.evolving = c.touched[:0], nil, false
+	if c.logged != nil {
+		c.logged.end, c.logged.time = end, at
+	}
+	c.touched, c.within, c.logged, c.evolving = c.touched[:0], nil, nil, false
 	c.position, c.time = end, at
 	return c.consider()
 }
@@ -258,20 +246,23 @@ func (c *collector) end() {
 func (c *collector) seal() []part {
 	var parts []part
 	changed := c.changed
+	slices.Sort(changed) // a lake table's feeds are neighbours
 	c.changed, c.touched, c.size, c.last = nil, nil, 0, nil
 	for _, i := range changed {
-		t := &c.tables[i]
-		p := part{c.mirrors[i], t.sealed}
-		t.sealed = nil
+		t, f := &c.tables[i], c.feeds[i]
+		if len(parts) == 0 || parts[len(parts)-1].mirror != f.mirror {
+			parts = append(parts, part{mirror: f.mirror})
+		}
+		p := &parts[len(parts)-1]
+		p.segments, t.sealed = append(p.segments, t.sealed...), nil
 		switch {
 		case t.batch == nil:
-		case t.batch.Splittable():
-			p.segments = append(p.segments, segment{record: t.batch.Seal(), marks: t.marks})
+		case c.splittable(i):
+			p.segments = append(p.segments, segment{shard: f.shard, record: t.batch.Seal(), marks: t.marks, arrivals: t.arrivals})
 			*t = filling{}
 		default:
 			c.changed, c.touched, c.size = append(c.changed, i), append(c.touched, i), c.size+t.batch.Size()
 		}
-		parts = append(parts, p)
 	}
 	return parts
 }
@@ -284,6 +275,7 @@ func (c *collector) finish() {
 	}
 	for _, i := range c.touched {
 		c.tables[i].batch.Rollback()
+		c.tables[i].inTransaction = false
 	}
 	c.end()
 }

@@ -24,6 +24,7 @@ type committer struct {
 	*run
 	stream   capture.Stream
 	mirrors  []*mirror
+	feeds    []feed
 	ledger   *lake.Ledger
 	identity string
 	handover *handover
@@ -36,6 +37,8 @@ type committer struct {
 	time     time.Time
 	// target is the position that --once must pass, until it has.
 	target checkpoint.Position
+	// extensions counts how often it has been moved on.
+	extensions int
 	// outdated is closed when the plan is. replan then stops the reading.
 	outdated <-chan struct{}
 	replan   func()
@@ -95,7 +98,7 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 		return during(ctx, "checking the source for changes that its log hides", err)
 	}
 	err := each(r.parts, func(p part) error {
-		return during(ctx, "writing the files of lake table "+p.mirror.name.String(), p.mirror.blame(c.stage(ctx, p)))
+		return during(ctx, "writing the files of lake table "+p.mirror.Name.String(), p.mirror.blame(c.stage(ctx, p, r.open)))
 	})
 	if err != nil || r.end == nil {
 		return err
@@ -108,9 +111,15 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 			continue // the stream has yet to reach the table
 		}
 		m.position, m.time = r.end, r.time
-		if len(m.staged) > 0 || m.truncated || m.evolved || m.publishable() {
+		if m.exactAfter != nil && r.end.Covers(m.exactAfter) {
+			m.exactAfter, m.noted = nil, true
+		}
+		if len(m.staged) > 0 || m.truncated || m.noted || m.publishable() {
 			changed = append(changed, m)
 		}
+	}
+	if err := c.recordShapes(ctx); err != nil {
+		return err
 	}
 	if err := each(changed, func(m *mirror) error { return c.commitStaged(ctx, m) }); err != nil {
 		return err
@@ -122,30 +131,48 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 		c.Log.Info("committed", "tables", len(changed), "changes", r.changes, "offset", r.end.String(), "lag", time.Since(r.time).Round(time.Millisecond))
 	}
 	if c.target != nil && r.end.Covers(c.target) {
-		c.target = nil
+		c.extend()
 	}
 	return nil
 }
 
+// extend lets --once go on a little for the tables that would then be exact.
+// Under constant writes that moment may never come.
+func (c *committer) extend() {
+	const mostExtensions = 2
+	c.target = nil
+	for _, m := range c.mirrors {
+		if m.exactAfter != nil && c.extensions < mostExtensions && (c.target == nil || m.exactAfter.Covers(c.target)) {
+			c.target = m.exactAfter
+		}
+	}
+	c.extensions++
+}
+
 func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
+	if m.open != nil {
+		if err := c.endOpen(ctx, m); err != nil {
+			return during(ctx, "writing the files of lake table "+m.Name.String(), err)
+		}
+	}
 	finished := m.load
 	if m.publishable() {
 		m.load = nil
 		m.loading.Store(false)
 	}
-	m.stored = m.table
+	m.stored = m.state
 	step := lake.Commit{Sets: m.staged, Truncate: m.truncated,
 		ResolveDeletes: c.Config.PositionDeletes, Memory: c.Config.Memory.Writer(parallelTables)}
 	if err := c.commit(ctx, m, step); err != nil {
 		return err
 	}
-	m.staged, m.truncated, m.evolved = nil, false, false
+	m.staged, m.truncated, m.noted = nil, false, false
 	if finished == m.load {
 		return nil
 	}
-	c.Log.Info("published", "table", m.name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
+	c.Log.Info("published", "table", m.Name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
 	defer c.keeper.notePublished(m)
-	return m.blame(m.lake.Partition(ctx, m.partitionBy))
+	return m.blame(m.lake.Partition(ctx, m.PartitionBy()))
 }
 
 func (c *committer) commitLedger(ctx context.Context) error {
@@ -155,12 +182,12 @@ func (c *committer) commitLedger(ctx context.Context) error {
 		// The cut names upkeep's latest snapshot, which every engine can read.
 		if m.lake.Behind() {
 			if err := m.lake.Refresh(ctx); err != nil {
-				return during(ctx, "reading lake table "+m.name.String(), m.blame(err))
+				return during(ctx, "reading lake table "+m.Name.String(), m.blame(err))
 			}
 		}
-		ledger.Entries = append(ledger.Entries, m.entry())
+		ledger.Entries = append(ledger.Entries, m.entries()...)
 	}
-	slices.SortFunc(ledger.Entries, func(a, b checkpoint.Entry) int { return strings.Compare(a.Table, b.Table) })
+	slices.SortStableFunc(ledger.Entries, func(a, b checkpoint.Entry) int { return strings.Compare(a.Table, b.Table) })
 	if err := c.ledger.Commit(ctx, ledger); err != nil {
 		return during(ctx, "committing the ledger", err)
 	}

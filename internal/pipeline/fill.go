@@ -2,21 +2,26 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"sort"
 
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/reading"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
-// filler writes the rows whose events omitted values. It takes those from the
-// round, else from the table's files under the row's old key, and while the
-// table is loading or inexact, from the source under its new key.
+// filler writes a segment's surviving rows. It takes the values that events
+// omitted from the round, else from the table's files under the row's old key,
+// and while the table is loading or inexact, from the source under its new key.
 type filler struct {
 	segment
-	mirror  *mirror
+	mirror *mirror
+	from   *rules.Shard
+	// rows are the segment's, with the lake's columns.
+	rows    rules.Rows
 	reduced *buffer.Reduction
 	source  capture.Source
 	writer  *lake.Writer
@@ -26,12 +31,77 @@ type filler struct {
 	out    capture.Rows
 }
 
+func (f *filler) write(ctx context.Context) error {
+	if f.from.Filtered() {
+		if err := f.refetch(ctx); err != nil {
+			return err
+		}
+	}
+	if err := f.writer.Add(f.rows.Record, f.reduced.Rows); err != nil || len(f.reduced.Gaps) == 0 {
+		return err
+	}
+	return f.fill(ctx)
+}
+
+// refetch takes from the source the rows that a filter cannot judge or that lack
+// values. The lake is no help: it has no row that did not match, or an old one.
+// Such a row may be a later version, until the stream has passed the read.
+func (f *filler) refetch(ctx context.Context) error {
+	var wanted []int32
+	take := func(row int32, lacks bool) bool {
+		if lacks = lacks || f.rows.Verdict(row) == rules.Unknown; lacks {
+			wanted = append(wanted, row)
+		}
+		return lacks
+	}
+	f.reduced.Rows = slices.DeleteFunc(f.reduced.Rows, func(row int32) bool { return take(row, false) })
+	f.reduced.Gaps = slices.DeleteFunc(f.reduced.Gaps, func(gap buffer.Gap) bool { return take(gap.Row, gap.Origin >= 0) })
+	if len(wanted) == 0 {
+		return nil
+	}
+	// The source may take 'a' for 'A', and answer with a row that was not asked for.
+	keys := buffer.NewKeySet(f.rows.Record)
+	for _, row := range wanted {
+		keys.Add(row, 0)
+	}
+	err := f.readKeys(ctx, wanted, func(found rules.Rows) error {
+		return f.writer.Add(found.Record, slices.DeleteFunc(found.Matching(), func(row int32) bool {
+			_, asked := keys.Take(found.Record, int(row))
+			return !asked
+		}))
+	})
+	if err != nil {
+		return err
+	}
+	head, err := f.source.Head(ctx)
+	if m := f.mirror; err == nil && m.load != nil {
+		m.load.high = checkpoint.Later(m.load.high, head)
+	} else if err == nil {
+		m.exactAfter = head
+	}
+	return err
+}
+
+func (f *filler) readKeys(ctx context.Context, rows []int32, take func(rules.Rows) error) error {
+	found, flush := reading.Batched(f.from.Input, f.memory, func(r *buffer.Record) error {
+		applied, err := f.from.Apply(r)
+		if err != nil {
+			return err
+		}
+		return take(applied)
+	})
+	if err := f.source.ReadKeys(ctx, f.from.Table, f.record, rows, found); err != nil {
+		return err
+	}
+	return flush()
+}
+
 func (f *filler) fill(ctx context.Context) error {
 	m, gaps := f.mirror, f.reduced.Gaps
 	var flush func() error
-	f.out, flush = reading.Batched(m.table.Schema, f.memory, f.writer.AddAll)
-	inLake, atSource := buffer.NewKeySet(f.record), buffer.NewKeySet(f.record)
-	lost := &reloadError{Table: m.table.Name, Reason: "the lake lacks a row that the log updates"}
+	f.out, flush = reading.Batched(m.shape.Schema, f.memory, f.writer.AddAll)
+	inLake, atSource := buffer.NewKeySet(f.rows.Record), buffer.NewKeySet(f.rows.Record)
+	lost := m.reload("the lake lacks a row that the log updates")
 	var key []byte
 	for i, gap := range gaps {
 		if gap.Origin < 0 {
@@ -40,7 +110,7 @@ func (f *filler) fill(ctx context.Context) error {
 			}
 			continue
 		}
-		key = f.record.AppendKey(key[:0], int(gap.Origin))
+		key = f.rows.AppendKey(key[:0], int(gap.Origin))
 		if m.load != nil && gap.FirstMove >= 0 && m.load.mayBeEarly(key, f.before(gap.FirstMove)) {
 			atSource.Add(gap.Row, i)
 		} else if !inLake.Add(gap.Origin, i) {
@@ -79,11 +149,8 @@ func (f *filler) fromSource(ctx context.Context, wanted *buffer.KeySet) error {
 	for _, row := range rows {
 		keys[string(record.AppendKey(nil, int(row)))] = true
 	}
-	found, flush := reading.Batched(m.table.Schema, f.memory, f.taker(wanted))
-	if err := f.source.ReadKeys(ctx, m.table, record, rows, found); err != nil {
-		return err
-	}
-	if err := flush(); err != nil {
+	take := f.taker(wanted)
+	if err := f.readKeys(ctx, rows, func(found rules.Rows) error { return take(found.Record) }); err != nil {
 		return err
 	}
 	if m.load != nil {

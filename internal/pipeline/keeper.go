@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"lakefeed/internal/maintain"
 	"lakefeed/lake"
 )
 
@@ -35,8 +36,9 @@ type keeper struct {
 
 // kept is one table, and how much it has changed since each of its jobs began.
 type kept struct {
-	name   string
-	upkeep *lake.Upkeep
+	name      string
+	upkeep    *lake.Upkeep
+	retention time.Duration
 
 	resolve, rewrite, tidy backlog
 	// cut is the snapshot that the ledger names.
@@ -60,7 +62,7 @@ func newKeeper(r *run, mirrors []*mirror) *keeper {
 		k.wake[i] = make(chan struct{}, 1)
 	}
 	for _, m := range mirrors {
-		t := &kept{name: m.name.String(), upkeep: m.lake.Upkeep(r.Config.Memory.Upkeep(upkeepLanes), r.Config.Maintenance.Keep)}
+		t := &kept{name: m.Name.String(), retention: m.Retention(), upkeep: m.lake.Upkeep(r.Config.Memory.Upkeep(upkeepLanes), r.Config.Maintenance.Keep)}
 		if !r.once { // which ends with every job anyway
 			now := time.Now()
 			t.resolve.due, t.rewrite.due, t.tidy.due = now, now, now
@@ -161,6 +163,9 @@ func (k *keeper) rewriteAndTidy(ctx context.Context, t *kept) {
 		k.mu.Lock()
 		cut := t.cut
 		k.mu.Unlock()
+		if err := maintain.Retain(ctx, t.upkeep, t.retention); err != nil {
+			return false, err
+		}
 		_, err := t.upkeep.Tidy(ctx, false, cut)
 		return false, err
 	})
@@ -210,12 +215,15 @@ func (c *committer) settle(ctx context.Context) error {
 	err := each(c.mirrors, func(m *mirror) error {
 		// The shares of the rounds are free by now.
 		upkeep := m.lake.Upkeep(c.Config.Memory.Upkeep(1), c.Config.Maintenance.Keep)
-		err := upkeep.Settle(ctx, false)
+		err := maintain.Retain(ctx, upkeep, m.Retention())
+		if err == nil {
+			err = upkeep.Settle(ctx, false)
+		}
 		if err == nil {
 			_, err = upkeep.Tidy(ctx, false, c.keeper.tables[m].cut)
 		}
 		if err != nil {
-			return fmt.Errorf("upkeep of lake table %s: %w", m.name, err)
+			return fmt.Errorf("upkeep of lake table %s: %w", m.Name, err)
 		}
 		return nil
 	})

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"lakefeed/checkpoint"
 	"lakefeed/lake"
@@ -29,6 +30,8 @@ type load struct {
 	// cancel stops the table's chunks, and over says that they are of no more use.
 	cancel context.CancelFunc
 	over   bool
+	// seq is the next _seq that a worker may give a changelog's row.
+	seq atomic.Int64
 }
 
 type earlyKeys struct {
@@ -38,6 +41,7 @@ type earlyKeys struct {
 
 func (m *mirror) setLoad(progress checkpoint.Load, high checkpoint.Position) {
 	m.load = &load{progress: progress, high: high, anyEarly: high}
+	m.load.seq.Store(progress.Seq)
 	m.loading.Store(true)
 }
 
@@ -93,7 +97,7 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 			continue
 		case chunkRead:
 			m.load.progress.Finish(e.chunk, e.files.Rows())
-			c.countNulled(m, e.nulled)
+			c.countNulled(m, m.shape, e.nulled)
 			chunks[m] = append(chunks[m], e)
 		case loadPlanned:
 			m.load.progress.Planned = true
@@ -125,7 +129,7 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 		}
 		c.setbacks.progress()
 		for _, e := range chunks[m] {
-			c.Log.Info("loaded a chunk", "table", m.name.String(), "rows", e.files.Rows(), "total", m.load.progress.Rows)
+			c.Log.Info("loaded a chunk", "table", m.Name.String(), "rows", e.files.Rows(), "total", m.load.progress.Rows)
 		}
 		return nil
 	})

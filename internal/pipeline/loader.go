@@ -3,11 +3,13 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/reading"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -50,7 +52,8 @@ type loader struct {
 type loadingTable struct {
 	ctx    context.Context
 	mirror *mirror
-	source *capture.Table
+	shape  *rules.Shape
+	seq    *atomic.Int64
 	chunks capture.Chunks
 	format lake.Format
 	// from is the load's progress when the session began.
@@ -68,7 +71,7 @@ func newLoader(ctx context.Context, r *run, mirrors []*mirror, view capture.View
 		budget: r.Config.Memory, workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
 	for _, m := range mirrors {
 		if m.load != nil {
-			t := loadingTable{mirror: m, source: m.table, chunks: r.Source, format: m.lake.Format(), from: m.load.progress}
+			t := loadingTable{mirror: m, shape: m.shape, seq: &m.load.seq, chunks: r.Source, format: m.lake.Format(), from: m.load.progress}
 			if t.from.View {
 				t.chunks = view
 			}
@@ -130,7 +133,7 @@ func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
 		jobs <- chunkJob{t, chunk}
 	}
 	for cursor := t.from.Cursor; !t.from.Planned; {
-		chunk, next, err := t.chunks.NextChunk(t.ctx, t.source, cursor, l.chunkRows)
+		chunk, next, err := t.shape.NextChunk(t.ctx, t.chunks, cursor, l.chunkRows)
 		if err != nil || chunk == "" {
 			return err
 		}
@@ -142,17 +145,28 @@ func (l *loader) plan(t loadingTable, jobs chan<- chunkJob) error {
 }
 
 func (l *loader) read(job chunkJob) (loadEvent, error) {
-	ctx, table := job.table.ctx, job.table.source
-	e := loadEvent{kind: chunkRead, chunk: job.chunk, nulled: make([]int64, len(table.Schema.Columns))}
-	w := job.table.format.NewWriter(ctx, l.memory/2)
+	t := job.table
+	e := loadEvent{kind: chunkRead, chunk: job.chunk, nulled: make([]int64, len(t.shape.Schema.Columns))}
+	shard, chunk, err := t.shape.OpenChunk(job.chunk)
+	if err != nil {
+		return e, err
+	}
+	w := t.format.NewWriter(t.ctx, l.memory/2)
 	defer w.Abort()
-	rows, flush := reading.Batched(table.Schema, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
-		for i := range e.nulled {
-			e.nulled[i] += r.Nulled(i)
+	rows, flush := reading.Batched(shard.Input, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
+		applied, err := shard.Apply(r)
+		if err != nil {
+			return err
 		}
-		return w.AddAll(r)
+		for i, n := range nulledIn(applied.Record) {
+			e.nulled[i] += n
+		}
+		if t.shape.Changelog {
+			return t.addRead(w, shard, applied)
+		}
+		return w.Add(applied.Record, applied.Matching())
 	})
-	err := job.table.chunks.ReadChunk(ctx, table, job.chunk, l.limit.Rows(ctx, reading.Checked(rows, table.Name, l.budget)))
+	err = t.chunks.ReadChunk(t.ctx, shard.Table, chunk, l.limit.Rows(t.ctx, reading.Checked(rows, shard.Table.Name, l.budget)))
 	if err == nil {
 		err = flush()
 	}

@@ -7,20 +7,19 @@ import (
 	"time"
 
 	"lakefeed/capture"
-	"lakefeed/catalog"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
-// mirror is one table during a session.
+// mirror is one lake table during a session, be it a changelog or not.
 type mirror struct {
 	// These do not change once the session has started.
-	name  catalog.Name
+	*rules.Target
 	lake  *lake.Table
 	start checkpoint.Start
 	// after is where the table's stream begins.
-	after       checkpoint.Position
-	partitionBy []lake.PartitionField
+	after checkpoint.Position
 
 	// loading repeats load != nil for the collector.
 	loading atomic.Bool
@@ -31,36 +30,47 @@ type mirror struct {
 	// clock there, and stored the table as it was there.
 	position checkpoint.Position
 	time     time.Time
-	stored   *capture.Table
-	// exact says that the table equals the source, or will once it is published.
-	exact  bool
-	nulled int64
-	warned map[string]bool // the columns whose nulled values were reported
-	load   *load
+	stored   state
+	// exact says that the table equals the source, or will once it is published
+	// and has passed exactAfter, if that is set.
+	exact      bool
+	exactAfter checkpoint.Position
+	nulled     int64
+	warned     map[string]bool // the columns whose nulled values were reported
+	load       *load
 
 	// staged are written and not committed. If truncated, they replace all else.
-	// table is the shape that the last of them have.
+	// state is what the last of them lead to.
 	staged    []lake.FileSet
 	truncated bool
-	table     *capture.Table
-	evolved   bool
+	state
+	// noted says that the checkpoint has changed, whether or not any row has.
+	noted bool
+	journal
+}
+
+// state is what a checkpoint says of a table beside its position.
+type state struct {
+	shape  *rules.Shape
+	counts checkpoint.Changelog
 }
 
 // newMirror leaves after nil if the table is to be loaded.
 func newMirror(t *plannedTable, unloaded checkpoint.Position) *mirror {
-	m := &mirror{name: t.name, lake: t.lake, start: t.start, table: t.source, partitionBy: t.rule.PartitionBy, time: time.Now(),
-		exact: t.source.Inexact == "", warned: map[string]bool{}}
+	m := &mirror{Target: t.Target, lake: t.lake, start: t.start, state: state{shape: t.shape}, time: time.Now(),
+		exact: t.shape.Inexact() == "", warned: map[string]bool{}}
 	switch resume := t.start.Resume; {
 	case resume != nil:
-		m.table, m.after, m.time, m.nulled = t.held, t.start.After, resume.SourceTime, resume.Nulled
-		m.exact = m.exact && t.held.Inexact == "" && (resume.Exact || resume.Load != nil)
+		m.state, m.after, m.time, m.nulled = state{t.held, resume.Changelog}, t.start.After, resume.SourceTime, resume.Nulled
+		m.exact = m.exact && t.held.Inexact() == "" && (resume.Exact || resume.Load != nil || resume.ExactAfter != "")
+		m.noted = t.held.Definition() != t.lake.Definition(resume)
 		if t.entry != nil && t.entry.SourceTime.After(m.time) {
 			m.time = t.entry.SourceTime
 		}
 	case unloaded != nil && (t.lake == nil || t.lake.History().Latest() == nil):
 		m.after, m.exact = unloaded, false
 	}
-	m.stored = m.table
+	m.stored = m.state
 	return m
 }
 
@@ -76,73 +86,126 @@ func (m *mirror) wouldLoseWork() bool {
 
 // start resumes a table, or creates it if need be and makes its first commit.
 func (c *committer) start(ctx context.Context, m *mirror, log checkpoint.Log) (err error) {
-	if resume := m.start.Resume; resume != nil {
-		if err := m.blame(m.lake.Partition(ctx, m.partitionBy)); err != nil || resume.Load == nil {
+	if m.start.Resume != nil {
+		return c.resume(ctx, m, log)
+	}
+	switch {
+	case m.lake == nil:
+		if m.lake, err = lake.Create(ctx, c.catalog, m.Name, m.shape.Schema); err != nil {
 			return err
 		}
-		high, err := log.Parse(resume.Load.High)
-		if err != nil {
+	case !m.continues:
+		m.lake.Reshape(m.shape.Schema)
+	}
+	if err := m.blame(m.lake.Partition(ctx, m.PartitionBy())); err != nil {
+		return err
+	}
+	step := lake.Commit{Restart: m.load != nil}
+	if m.continues {
+		if step.Sets, err = c.writeReset(ctx, m); err != nil {
 			return err
 		}
-		m.setLoad(*resume.Load, high)
-		c.Log.Info("resuming a load", "table", m.name.String(), "chunks", resume.Load.Chunks, "rows", resume.Load.Rows)
-		return nil
 	}
-
-	if m.lake != nil {
-		m.lake.Reshape(m.table.Schema)
-	} else if m.lake, err = lake.Create(ctx, c.catalog, m.name, m.table.Schema); err != nil {
-		return err
-	}
-	if err := m.blame(m.lake.Partition(ctx, m.partitionBy)); err != nil {
-		return err
-	}
-	if err := c.commit(ctx, m, lake.Commit{Restart: m.load != nil}); err != nil {
+	if err := c.commit(ctx, m, step); err != nil {
 		return err
 	}
 	switch {
 	case m.load == nil:
-		c.Log.Warn("starting without a load, so the table lacks older rows and is not exact", "table", m.name.String())
+		c.Log.Warn("starting without a load, so the table lacks older rows and is not exact", "table", m.Name.String())
 		return nil
 	case m.start.Reason == "":
-		c.Log.Info("loading", "table", m.name.String())
+		c.Log.Info("loading", "table", m.Name.String())
 	default:
-		c.Log.Warn("loading afresh; readers see the last snapshot until it is done", "table", m.name.String(), "reason", m.start.Reason)
+		c.Log.Warn("loading afresh; readers see the last snapshot until it is done", "table", m.Name.String(), "reason", m.start.Reason)
 	}
 	m.load.progress.Base = m.lake.History().Loading.Load.Base
 	return nil
 }
 
+func (c *committer) resume(ctx context.Context, m *mirror, log checkpoint.Log) (err error) {
+	resume := m.start.Resume
+	if resume.ExactAfter != "" {
+		if m.exactAfter, err = log.Parse(resume.ExactAfter); err != nil {
+			return err
+		}
+	}
+	if err := m.blame(m.lake.Partition(ctx, m.PartitionBy())); err != nil || resume.Load == nil {
+		return err
+	}
+	high, err := log.Parse(resume.Load.High)
+	if err != nil {
+		return err
+	}
+	m.setLoad(*resume.Load, high)
+	m.continues = m.published() != checkpoint.Changelog{} && m.Changelog
+	c.Log.Info("resuming a load", "table", m.Name.String(), "chunks", resume.Load.Chunks, "rows", resume.Load.Rows)
+	return nil
+}
+
 // commit stores a step of the table under the checkpoint that m has reached.
 func (c *committer) commit(ctx context.Context, m *mirror, step lake.Commit) error {
-	step.Definition = m.stored.Definition
-	step.Checkpoint = checkpoint.Checkpoint{Pipeline: c.Config.Name, Source: c.identity, Table: m.table.Name.String(),
-		Offset: m.position.String(), SourceTime: m.time, Exact: m.complete(), Nulled: m.nulled}
+	step.Definition, step.KeepMain = m.stored.shape.Definition(), m.continues
+	step.Checkpoint = checkpoint.Checkpoint{Pipeline: c.Config.Name, Source: c.identity, Table: m.Label(),
+		Offset: m.position.String(), SourceTime: m.time, Exact: m.complete(), Nulled: m.nulled, Changelog: m.stored.counts}
+	if m.complete() && m.exactAfter != nil {
+		step.Checkpoint.Exact, step.Checkpoint.ExactAfter = false, m.exactAfter.String()
+	}
 	if m.load != nil {
 		progress := m.load.progress
-		progress.High = m.load.high.String()
+		progress.High, progress.Seq = m.load.high.String(), m.load.seq.Load()
 		step.Checkpoint.Load = &progress
 	}
 	if err := m.lake.Commit(ctx, step); err != nil {
-		return during(ctx, "committing to lake table "+m.name.String(), m.blame(err))
+		return during(ctx, "committing to lake table "+m.Name.String(), m.blame(err))
 	}
 	c.keeper.noteCommit(m, len(step.Sets))
 	return nil
 }
 
+// reload returns the error that has the table loaded afresh.
+func (m *mirror) reload(reason string) error { return &reloadError{m.Target, reason} }
+
 // blame turns an edit of the lake table into a request to load it afresh.
 func (m *mirror) blame(err error) error {
 	if tampered, ok := errors.AsType[*lake.TamperedError](err); ok {
-		return &reloadError{Table: m.table.Name, Reason: tampered.Reason}
+		return m.reload(tampered.Reason)
 	}
 	return err
 }
 
-func (m *mirror) entry() checkpoint.Entry {
-	e := checkpoint.Entry{Table: m.name.String(), SourceTable: m.table.Name.String(), Phase: checkpoint.Streaming,
+// entries returns the ledger's row for each of its source tables.
+func (m *mirror) entries() []checkpoint.Entry {
+	e := checkpoint.Entry{Table: m.Name.String(), Phase: checkpoint.Streaming,
 		Offset: m.position.String(), CommitID: m.lake.History().Latest().CommitID, SnapshotID: m.lake.Stats().SnapshotID, SourceTime: m.time}
 	if m.load != nil {
 		e.Phase = checkpoint.Loading
 	}
-	return e
+	return entriesOf(e, m.Tables)
+}
+
+func entriesOf(e checkpoint.Entry, tables []*capture.Table) []checkpoint.Entry {
+	entries := make([]checkpoint.Entry, len(tables))
+	for i, table := range tables {
+		e.SourceTable = table.Name.String()
+		entries[i] = e
+	}
+	return entries
+}
+
+// feed is one subscription of the stream: a shard of a lake table.
+type feed struct {
+	mirror *mirror
+	shard  int
+}
+
+func feedsOf(mirrors []*mirror) (feeds []feed, subscriptions []capture.Subscription) {
+	for _, m := range mirrors {
+		for i, shard := range m.shape.Shards {
+			if !shard.Gone {
+				feeds = append(feeds, feed{m, i})
+				subscriptions = append(subscriptions, capture.Subscription{Table: shard.Table, After: m.after, Before: shard.Before})
+			}
+		}
+	}
+	return feeds, subscriptions
 }

@@ -74,10 +74,10 @@ type run struct {
 	limit *reading.Limit
 	// catalog is nil until it exists.
 	catalog *catalog.Catalog
-	// stale are the tables to load afresh.
-	stale map[capture.Name]staleness
+	// stale are the tables to load afresh, each with the reason.
+	stale map[subject]string
 	// restarts counts how often each table has been stale.
-	restarts map[capture.Name]int
+	restarts map[subject]int
 	// badRows are the tables that this run has parked for a row.
 	badRows map[capture.Name]capture.Problem
 	logged  map[capture.Problem]bool
@@ -86,15 +86,15 @@ type run struct {
 	setbacks setbacks
 }
 
-type staleness struct {
-	reason string
-	// atSource says that on_schema_change applies.
-	atSource bool
+// subject is a source table, and so all its lake tables, or one lake table.
+type subject struct {
+	source capture.Name
+	lake   catalog.Name
 }
 
 func newRun(p *Pipeline) *run {
-	r := &run{Pipeline: p, catalog: p.Catalog, limit: reading.NewLimit(p.Config.Source), stale: map[capture.Name]staleness{},
-		restarts: map[capture.Name]int{}, badRows: map[capture.Name]capture.Problem{}, logged: map[capture.Problem]bool{}}
+	r := &run{Pipeline: p, catalog: p.Catalog, limit: reading.NewLimit(p.Config.Source), stale: map[subject]string{},
+		restarts: map[subject]int{}, badRows: map[capture.Name]capture.Problem{}, logged: map[capture.Problem]bool{}}
 	if p.Config.Source.Start.Mode == config.Snapshot && p.Source != nil {
 		r.Pipeline, r.once = &Pipeline{Config: p.Config, Source: copySource{p.Source}, Log: p.Log, Catalog: p.Catalog}, true
 	}

@@ -1,17 +1,14 @@
 package pipeline
 
 import (
-	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"golang.org/x/sync/errgroup"
 
 	"lakefeed/capture"
-	"lakefeed/catalog"
 	"lakefeed/checkpoint"
-	"lakefeed/internal/config"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -41,7 +38,10 @@ type refusal struct{ Problems }
 
 // plan is how each table will start. Making one changes nothing.
 type plan struct {
-	// tables are all that are selected, parked or not.
+	// selected are the source's tables, and tables the lake's, parked or not.
+	selected []capture.Name
+	// exists has every table of the source.
+	exists map[capture.Name]bool
 	tables []*plannedTable
 	// dropped are the ledger's rows for tables that the source no longer has.
 	dropped  []checkpoint.Entry
@@ -54,20 +54,21 @@ type plan struct {
 }
 
 type plannedTable struct {
-	// source is the table as it is now, and held as it is at start.After.
-	source, held *capture.Table
-	name         catalog.Name
-	rule         config.Rule
-	lake         *lake.Table       // nil if it does not exist yet
-	entry        *checkpoint.Entry // nil if the ledger has none
-	start        checkpoint.Start
+	*rules.Target
+	// shape is the table as it is now, and held as it is at start.After.
+	shape, held *rules.Shape
+	lake        *lake.Table       // nil if it does not exist yet
+	entry       *checkpoint.Entry // nil if the ledger has none
+	start       checkpoint.Start
 	// cause is set if the table is parked, and problem is the first that it has.
 	cause   checkpoint.Cause
 	problem capture.Problem
 }
 
 func (p *plan) park(t *plannedTable, cause checkpoint.Cause, problem capture.Problem) {
-	p.problems = append(p.problems, problem)
+	if !slices.Contains(p.problems, problem) {
+		p.problems = append(p.problems, problem)
+	}
 	if t.cause == "" {
 		t.cause, t.problem = cause, problem
 	}
@@ -78,10 +79,23 @@ func (p *plan) active() []*plannedTable {
 	return slices.DeleteFunc(slices.Clone(p.tables), func(t *plannedTable) bool { return t.cause != "" })
 }
 
-func namesOf(tables []*plannedTable) []capture.Name {
+// sourcesOf returns each source table once.
+func sourcesOf(tables []*plannedTable) (sources []*capture.Table) {
+	seen := map[capture.Name]bool{}
+	for _, t := range tables {
+		for _, table := range t.Tables {
+			if !seen[table.Name] {
+				seen[table.Name], sources = true, append(sources, table)
+			}
+		}
+	}
+	return sources
+}
+
+func namesOf(tables []*capture.Table) []capture.Name {
 	names := make([]capture.Name, len(tables))
 	for i, t := range tables {
-		names[i] = t.source.Name
+		names[i] = t.Name
 	}
 	return names
 }
@@ -95,7 +109,7 @@ func (p *plan) stored() *checkpoint.Ledger {
 }
 
 func (p *plan) requested(t *plannedTable) bool {
-	return slices.ContainsFunc(p.requests, func(r lake.Request) bool { return r.Table == t.name.String() })
+	return slices.ContainsFunc(p.requests, func(r lake.Request) bool { return r.Table == t.Name.String() })
 }
 
 // err returns why the plan cannot be carried out, or nil. A first run that would
@@ -117,31 +131,16 @@ func (p *plan) idle() []checkpoint.Entry {
 		if t.cause == "" {
 			continue
 		}
-		e := checkpoint.Entry{Table: t.name.String(), SourceTable: t.source.Name.String(), Phase: checkpoint.Parked,
+		e := checkpoint.Entry{Table: t.Name.String(), Phase: checkpoint.Parked,
 			Cause: t.cause, Problem: t.problem.Found, Fix: t.problem.Fix}
 		if t.lake != nil {
-			if c := t.lake.History().Copy; c != nil && c.Table == e.SourceTable {
+			if c := t.lake.History().Copy; c != nil && c.Table == t.Label() {
 				e.Offset, e.CommitID, e.SourceTime, e.SnapshotID = c.Offset, c.CommitID, c.SourceTime, t.lake.Stats().SnapshotID
 			}
 		}
-		entries = append(entries, e)
+		entries = append(entries, entriesOf(e, t.Tables)...)
 	}
 	return entries
-}
-
-// LakeName spells a source table's name as Trino and Glue need it.
-func LakeName(name capture.Name) catalog.Name {
-	plain := func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return '_'
-	}
-	return catalog.Name{Namespace: strings.Map(plain, name.Schema), Table: strings.Map(plain, name.Table)}
-}
-
-func leaveOut(name capture.Name) string {
-	return fmt.Sprintf("leave it out with %q in source.tables", "!"+name.String())
 }
 
 // each calls do for a few items at a time. It lets every call end by itself: a

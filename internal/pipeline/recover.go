@@ -9,6 +9,7 @@ import (
 
 	"lakefeed/capture"
 	"lakefeed/catalog"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -19,19 +20,23 @@ const mostDoubts = 3
 // errReplan ends a session whose plan no longer holds.
 var errReplan = errors.New("the plan is out of date")
 
-// reloadError is a *capture.StaleError whose cause is not a change at the source.
-type reloadError capture.StaleError
+// reloadError is a *capture.StaleError of one lake table, whose cause is not a
+// change at the source.
+type reloadError struct {
+	target *rules.Target
+	reason string
+}
 
-func (e *reloadError) Error() string { return (*capture.StaleError)(e).Error() }
+func (e *reloadError) Error() string { return e.target.Name.String() + ": " + e.reason }
 
 // recover notes why a session ended, and reports whether another should follow.
 func (r *run) recover(ctx context.Context, err error) bool {
 	if stale, ok := errors.AsType[*capture.StaleError](err); ok {
-		r.markStale(stale.Table, staleness{stale.Reason, true})
+		r.markStale(subject{source: stale.Table}, stale.Table, stale.Reason)
 		return true
 	}
 	if stale, ok := errors.AsType[*reloadError](err); ok {
-		r.markStale(stale.Table, staleness{stale.Reason, false})
+		r.markStale(subject{lake: stale.target.Name}, stale.target.Tables[0].Name, stale.reason)
 		return true
 	}
 	if bad, ok := errors.AsType[*capture.ParkError](err); ok {
@@ -104,10 +109,10 @@ func (s *setbacks) allow(away bool, timeout, calm time.Duration) bool {
 	return s.doubts <= mostDoubts && time.Since(s.since) <= timeout
 }
 
-func (r *run) markStale(table capture.Name, s staleness) {
-	r.stale[table] = s
-	if r.restarts[table]++; r.once && r.restarts[table] > mostRestarts {
-		r.badRows[table] = capture.TableProblem(table, "its load keeps starting over, last because "+s.reason, "run again when the table is left alone for longer")
+func (r *run) markStale(s subject, table capture.Name, reason string) {
+	r.stale[s] = reason
+	if r.restarts[s]++; r.once && r.restarts[s] > mostRestarts {
+		r.badRows[table] = capture.TableProblem(table, "its load keeps starting over, last because "+reason, "run again when the table is left alone for longer")
 	}
 }
 

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -33,10 +35,8 @@ func (r *run) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	subscriptions := make([]capture.Subscription, len(c.mirrors))
-	for i, m := range c.mirrors {
-		subscriptions[i] = capture.Subscription{Table: m.table, After: m.after}
-	}
+	var subscriptions []capture.Subscription
+	c.feeds, subscriptions = feedsOf(c.mirrors)
 	if c.stream, err = r.Source.Follow(ctx, c.position, subscriptions); err != nil {
 		return err
 	}
@@ -133,20 +133,30 @@ func (r *run) setUp(ctx context.Context, p *plan) (err error) {
 			return err
 		}
 	}
-	active := p.active()
-	if err := r.Source.Prepare(ctx, namesOf(active)); err != nil {
+	sources := sourcesOf(p.active())
+	if err := r.Source.Prepare(ctx, namesOf(sources)); err != nil {
 		return err
 	}
-	tables, err := r.Source.Describe(ctx, namesOf(active))
+	tables, err := r.Source.Describe(ctx, namesOf(sources))
 	if err != nil {
 		return err
 	}
-	for i, t := range active {
-		// Setting up can wait a long time, and what was checked must still hold.
-		if len(tables) != len(active) || !tables[i].Schema.Equal(t.source.Schema) {
+	// Setting up can wait a long time, and what was checked must still hold.
+	if !slices.EqualFunc(sources, tables, func(a, b *capture.Table) bool { return a.Schema.Equal(b.Schema) }) {
+		return errReplan
+	}
+	now := map[capture.Name]*capture.Table{}
+	for _, table := range tables {
+		now[table.Name] = table
+	}
+	for _, t := range p.active() {
+		t.Tables = slices.Clone(t.Tables)
+		for i, table := range t.Tables {
+			t.Tables[i] = now[table.Name]
+		}
+		if t.shape, err = t.Shape(); err != nil {
 			return errReplan
 		}
-		t.source = tables[i]
 	}
 	if err := r.decide(ctx, p); err != nil {
 		return err
@@ -158,27 +168,29 @@ func (r *run) setUp(ctx context.Context, p *plan) (err error) {
 // committer the earliest of them. It returns the view that loads read, if any.
 func (c *committer) place(ctx context.Context, p *plan, unloaded checkpoint.Position) (view capture.View, err error) {
 	var fresh []*mirror
-	var tables []*capture.Table
-	var names []capture.Name
+	var starting, viewed []*plannedTable
 	for _, t := range p.active() {
 		m := newMirror(t, unloaded)
-		if c.mirrors = append(c.mirrors, m); m.after == nil {
-			fresh = append(fresh, m)
+		if c.mirrors = append(c.mirrors, m); t.start.Resume == nil {
+			starting = append(starting, t)
 		}
-		if t.start.Resume == nil {
-			tables, names = append(tables, t.source), append(names, t.source.Name)
+		if m.after == nil {
+			if fresh = append(fresh, m); c.needsView(t.Target) {
+				viewed = append(viewed, t)
+			}
 		}
 	}
-	if len(fresh) > 0 && (c.Config.Load.Consistent || c.Config.Source.Start.Mode == config.Snapshot) {
-		if view, err = c.Source.View(ctx, tables, c.Config.Load.Workers+1, true); err != nil {
+	if len(viewed) > 0 {
+		if view, err = c.Source.View(ctx, sourcesOf(viewed), c.Config.Load.Workers+1, true); err != nil {
 			return nil, err
 		}
-		c.position = view.Position()
-	} else if c.position, err = c.Source.Head(ctx); err != nil {
-		return nil, err
+	}
+	if c.position, err = c.Source.Head(ctx); err != nil {
+		return view, err
 	}
 	// A definition that is the same before and after a position holds at it.
-	again, err := c.Source.Describe(ctx, names)
+	tables := sourcesOf(starting)
+	again, err := c.Source.Describe(ctx, namesOf(tables))
 	if err != nil {
 		return view, err
 	}
@@ -187,8 +199,10 @@ func (c *committer) place(ctx context.Context, p *plan, unloaded checkpoint.Posi
 	}
 
 	for _, m := range fresh {
-		m.after = c.position
-		m.setLoad(checkpoint.Load{Estimate: m.table.Rows, View: view != nil}, m.after)
+		if m.after = c.position; c.needsView(m.Target) {
+			m.after = view.Position()
+		}
+		m.setLoad(checkpoint.Load{Estimate: m.Rows(), View: c.needsView(m.Target)}, m.after)
 	}
 	positions := []checkpoint.Position{c.position}
 	for _, m := range c.mirrors {
@@ -197,14 +211,27 @@ func (c *committer) place(ctx context.Context, p *plan, unloaded checkpoint.Posi
 	c.position = checkpoint.Earliest(positions)
 	for _, m := range c.mirrors {
 		if !m.after.Covers(c.position) {
-			return view, &reloadError{Table: m.table.Name, Reason: "its offset and the other tables' are not in one order in this server's log"}
+			return view, m.reload("its offset and the other tables' are not in one order in this server's log")
+		}
+		if m.Changelog && m.start.Resume == nil {
+			if err := m.beginEpoch(); err != nil {
+				return view, fmt.Errorf("lake table %s cannot go on as a changelog: drop it, or give the table another target: %w", m.Name, err)
+			}
 		}
 	}
 	return view, nil
 }
 
+// needsView reports whether a table is loaded from one point in time.
+func (r *run) needsView(t *rules.Target) bool {
+	return t.Keyless || r.Config.Load.Consistent || r.Config.Source.Start.Mode == config.Snapshot
+}
+
 // begin makes the plan durable.
 func (c *committer) begin(stop, ctx context.Context, p *plan) error {
+	if err := c.timed(ctx, c.recordShapes); err != nil {
+		return err
+	}
 	err := each(c.mirrors, func(m *mirror) error {
 		if stop.Err() != nil {
 			return stop.Err()
@@ -220,7 +247,9 @@ func (c *committer) begin(stop, ctx context.Context, p *plan) error {
 	}
 	clear(c.stale)
 	for _, m := range c.mirrors {
-		delete(c.badRows, m.table.Name)
+		for _, table := range m.Tables {
+			delete(c.badRows, table.Name)
+		}
 	}
 	return c.ledger.Fulfil(ctx, p.requests)
 }

@@ -1,17 +1,18 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -40,16 +41,18 @@ func (r *run) survey(ctx context.Context) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	byName := map[capture.Name]*plannedTable{}
-	for _, table := range tables {
-		t := &plannedTable{source: table, name: LakeName(table.Name), rule: r.Config.Rules.For(table.Name)}
-		t.entry = p.stored().Entry(t.name.String(), table.Name.String())
-		p.tables, byName[table.Name] = append(p.tables, t), t
+	for _, target := range rules.Targets(r.Config.Rules, tables) {
+		p.tables = append(p.tables, &plannedTable{Target: target, entry: target.Entry(p.stored())})
 	}
 	for _, problem := range found {
-		if t := byName[problem.Table]; t != nil && !problem.Warning {
-			p.park(t, checkpoint.ByCheck, problem)
-		} else {
+		parked := false
+		for _, t := range p.tables {
+			if !problem.Warning && t.Now(problem.Table) != nil {
+				p.park(t, checkpoint.ByCheck, problem)
+				parked = true
+			}
+		}
+		if !parked {
 			p.problems = append(p.problems, problem)
 		}
 	}
@@ -60,7 +63,28 @@ func (r *run) survey(ctx context.Context) (*plan, error) {
 	if Problems(found).stopsAll() {
 		return p, nil
 	}
-	return p, r.decide(ctx, p)
+	if err := r.decide(ctx, p); err != nil {
+		return nil, err
+	}
+	return p, r.checkViews(ctx, p, found)
+}
+
+// checkViews parks the keyless tables whose load the source would refuse.
+func (r *run) checkViews(ctx context.Context, p *plan, known []capture.Problem) error {
+	loading := slices.DeleteFunc(p.active(), func(t *plannedTable) bool { return !t.Keyless || t.start.Resume != nil })
+	if len(loading) == 0 || r.skipsLoads(p) {
+		return nil
+	}
+	found, err := r.Source.Check(ctx, namesOf(sourcesOf(loading)), capture.Needs{Log: true, View: true})
+	for _, problem := range found {
+		for _, t := range loading {
+			if name := cmp.Or(problem.Table, t.Tables[0].Name); !problem.Warning && !slices.Contains(known, problem) && t.Now(name) != nil {
+				fix, _, _ := strings.Cut(problem.Fix, " or set load.method")
+				p.park(t, checkpoint.ByCheck, capture.TableProblem(name, "with no key it needs a consistent load: "+problem.Found, fix+" or give it a rule with a key"))
+			}
+		}
+	}
+	return err
 }
 
 func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error) {
@@ -69,6 +93,10 @@ func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error)
 		return nil, err
 	}
 	names, unmatched := r.Config.Source.Tables.Select(all)
+	p.selected, p.exists = names, map[capture.Name]bool{}
+	for _, name := range all {
+		p.exists[name] = true
+	}
 	// Once the pipeline has run, a dropped table must not stop the others.
 	hasRun := p.stored() != nil
 	for _, pattern := range unmatched {
@@ -116,7 +144,7 @@ func (r *run) openTables(ctx context.Context, p *plan) error {
 		return nil
 	}
 	return each(p.tables, func(t *plannedTable) error {
-		opened, err := lake.Open(ctx, r.catalog, t.name)
+		opened, err := lake.Open(ctx, r.catalog, t.Name)
 		if err == nil {
 			t.lake = opened
 		} else if !errors.Is(err, catalog.ErrNotFound) {
@@ -128,42 +156,42 @@ func (r *run) openTables(ctx context.Context, p *plan) error {
 
 // checkTables parks the tables that the lake cannot take.
 func (r *run) checkTables(p *plan) {
-	claims := map[catalog.Name][]string{lake.LedgerName(r.Config.Name): {"the ledger"}}
+	claims := map[catalog.Name][]string{lake.LedgerName(r.Config.Name): {"the ledger"}, schemaLogName(r.Config.Name): {"the table of schema changes"}}
 	for _, t := range p.tables {
-		claims[t.name] = append(claims[t.name], t.source.Name.String())
+		claims[t.Name] = append(claims[t.Name], t.Tables[0].Name.String())
 	}
 	for _, t := range p.tables {
-		name, schema := t.source.Name, t.source.Schema
+		name := t.Tables[0].Name
 		park := func(found, fix string) { p.park(t, checkpoint.ByCheck, capture.TableProblem(name, found, fix)) }
-		incumbent := t.lake != nil && t.lake.History().Latest() != nil && t.lake.History().Latest().Table == name.String()
-		if len(claims[t.name]) > 1 && !incumbent {
-			park(fmt.Sprintf("%s would be one lake table, %s", strings.Join(claims[t.name], " and "), t.name), "rename one, or "+leaveOut(name))
-		}
-		if len(schema.Key) == 0 && t.cause == "" {
-			park("it has no primary key", "add one, or "+leaveOut(name))
-		}
-		for _, i := range schema.Key {
-			if c := schema.Columns[i]; c.Type.List || slices.Contains([]buffer.Kind{buffer.Float, buffer.Double}, c.Type.Kind) {
-				park(fmt.Sprintf("key column %q is %s, which Iceberg does not allow in a key", c.Name, c.Type), leaveOut(name))
-			}
-		}
-		if err := lake.Partitionable(schema, t.rule.PartitionBy); err != nil {
-			park(err.Error(), "change partition_by in "+t.rule.Place)
-		}
-		columns := map[string]string{}
-		for _, c := range schema.Columns {
-			if other, clash := columns[strings.ToLower(c.Name)]; clash {
-				park(fmt.Sprintf("columns %q and %q differ only by case, which Trino and Spark cannot read", other, c.Name), "rename one, or "+leaveOut(name))
-			}
-			columns[strings.ToLower(c.Name)] = c.Name
-		}
+		var latest *checkpoint.Checkpoint
 		if t.lake != nil {
+			latest = t.lake.History().Latest()
 			if err := t.lake.Writable(); err != nil {
-				park(err.Error(), "drop lake table "+t.name.String()+" to load it afresh")
+				park(err.Error(), "drop lake table "+t.Name.String()+" to load it afresh")
 			}
 		}
-		if problem, bad := r.badRows[name]; bad && !p.requested(t) {
-			p.park(t, checkpoint.ByRow, problem)
+		if incumbent := latest != nil && latest.Table == t.Label() && !t.Merged; len(claims[t.Name]) > 1 && !incumbent {
+			park(fmt.Sprintf("%s would be one lake table, %s", strings.Join(claims[t.Name], " and "), t.Name),
+				fmt.Sprintf("give it a rule with match: %q and another target, or %s", name, rules.LeaveOut(name)))
+		}
+		if latest != nil && latest.Changelog.Seq > 0 && !t.Changelog {
+			park("lake table "+t.Name.String()+" is a changelog, whose history a mirror would replace", "give the table another target, or drop the lake table")
+		}
+		var err error
+		if t.shape, err = t.Shape(); err != nil {
+			misfit, _ := errors.AsType[*rules.Misfit](err)
+			p.park(t, checkpoint.ByCheck, misfit.Problem)
+			// Later it may be DDL, which must not stop the other tables.
+			p.refused = p.refused || misfit.NoColumn && p.stored() == nil
+		}
+		if t.Keyless && t.cause == "" {
+			p.problems = append(p.problems, capture.Problem{Subject: "table " + name.String(), Warning: true,
+				Found: "it has no key, so it becomes the changelog " + t.Name.String(), Fix: "for a mirror, add a primary key, or give it a rule with a key"})
+		}
+		for _, table := range t.Tables {
+			if problem, bad := r.badRows[table.Name]; bad && !p.requested(t) {
+				p.park(t, checkpoint.ByRow, problem)
+			}
 		}
 	}
 }
@@ -177,13 +205,13 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 		if t.lake == nil {
 			continue
 		}
-		name := t.source.Name
-		t.start, err = checkpoint.Resume(checkpoint.Table{Pipeline: r.Config.Name, SourceTable: name.String(),
+		name := t.Tables[0].Name
+		t.start, err = checkpoint.Resume(checkpoint.Table{Pipeline: r.Config.Name, SourceTable: t.Label(),
 			History: t.lake.History(), Entry: t.entry}, p.log)
 		lost := errors.Is(err, checkpoint.ErrLostPosition)
 		switch {
 		case errors.Is(err, checkpoint.ErrNotOurs):
-			p.park(t, checkpoint.ByCheck, capture.TableProblem(name, err.Error(), "drop lake table "+t.name.String()+", use another warehouse, or "+leaveOut(name)))
+			p.park(t, checkpoint.ByCheck, capture.TableProblem(name, err.Error(), "drop lake table "+t.Name.String()+", use another warehouse, or "+rules.LeaveOut(name)))
 		case r.Config.Source.Start.Mode == config.Snapshot:
 			t.start = checkpoint.Start{}
 		case p.requested(t):
@@ -191,7 +219,7 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 		case lost && r.Config.Source.ReloadOnLostPosition:
 			t.start = checkpoint.Start{Reason: err.Error()}
 		case err != nil:
-			fix := "run lakefeed reload " + t.name.String() + " to load it afresh"
+			fix := "run lakefeed reload " + t.Name.String() + " to load it afresh"
 			if lost {
 				fix += ", or set source.on_lost_position: reload"
 			}
@@ -205,32 +233,37 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 
 // decideOnSchema sees whether a table can go on from its stored definition.
 func (r *run) decideOnSchema(p *plan, t *plannedTable) {
-	name, park := t.source.Name, r.Config.Source.ParkOnSchemaChange
+	name, park := t.Tables[0].Name, r.Config.Source.ParkOnSchemaChange
 	if e := t.entry; park && e != nil && e.Cause == checkpoint.BySchemaChange {
 		p.park(t, e.Cause, capture.TableProblem(name, e.Problem, e.Fix))
 		return
 	}
-	stale := r.stale[name]
-	if t.entry != nil && t.entry.Phase == checkpoint.Dropped {
-		stale = staleness{"it was dropped and has come back", true}
+	// on_schema_change applies to the reasons that lie at the source.
+	reason, atSource := r.stale[subject{lake: t.Name}], false
+	for _, table := range t.Tables {
+		if changed := r.stale[subject{source: table.Name}]; changed != "" {
+			reason, atSource = changed, true
+		}
 	}
-	if t.start.Resume != nil && stale.reason == "" {
-		definition := t.lake.Definition(t.start.Resume)
+	if t.entry != nil && t.entry.Phase == checkpoint.Dropped {
+		reason, atSource = "it was dropped and has come back", true
+	}
+	if t.start.Resume != nil && reason == "" {
 		var err error
-		if t.held, err = r.Source.Restore(name, definition); err == nil {
-			err = errors.Join(t.lake.Bind(t.held.Schema), lake.Partitionable(t.held.Schema, t.rule.PartitionBy))
+		if t.held, err = t.Restore(t.lake.Definition(t.start.Resume), r.Source, func(name capture.Name) bool { return p.exists[name] }); err == nil {
+			err = errors.Join(t.lake.Bind(t.held.Schema), lake.Partitionable(t.held.Schema, t.PartitionBy()))
 		}
 		if err != nil {
-			stale = staleness{err.Error(), false}
+			reason = err.Error()
 		} else {
-			stale = staleness{r.Source.Drift(definition, t.source.Definition), true}
+			reason, atSource = t.held.Drift(r.Source), true
 		}
 	}
 	switch {
-	case stale.reason == "":
-	case stale.atSource && park && t.lake.History().Copy != nil:
-		p.park(t, checkpoint.BySchemaChange, capture.TableProblem(name, stale.reason+", and on_schema_change is park", "run lakefeed reload "+t.name.String()))
+	case reason == "":
+	case atSource && park && t.lake.History().Copy != nil:
+		p.park(t, checkpoint.BySchemaChange, capture.TableProblem(name, reason+", and on_schema_change is park", "run lakefeed reload "+t.Name.String()))
 	default:
-		t.start = checkpoint.Start{Reason: stale.reason}
+		t.start = checkpoint.Start{Reason: reason}
 	}
 }

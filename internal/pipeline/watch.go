@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"lakefeed/capture"
+	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 )
 
@@ -41,14 +41,14 @@ func (r *run) outdated(ctx context.Context, p *plan) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if selected, _ := r.Config.Source.Tables.Select(all); !slices.Equal(selected, namesOf(p.tables)) {
+	if selected, _ := r.Config.Source.Tables.Select(all); !slices.Equal(selected, p.selected) {
 		return true, nil
 	}
 
-	parked := map[capture.Name]bool{}
+	parked := map[catalog.Name]bool{}
 	for _, t := range p.tables {
 		if t.cause == checkpoint.ByCheck {
-			parked[t.source.Name] = true
+			parked[t.Name] = true
 		}
 	}
 	if len(parked) == 0 {
@@ -58,5 +58,5 @@ func (r *run) outdated(ctx context.Context, p *plan) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(now.active(), func(t *plannedTable) bool { return parked[t.source.Name] }), nil
+	return slices.ContainsFunc(now.active(), func(t *plannedTable) bool { return parked[t.Name] }), nil
 }

@@ -36,7 +36,7 @@ func (e *evidence) take(f *fact) {
 // difference returns "" if there is none.
 func (e *evidence) difference() Difference {
 	switch {
-	case e.lakeRows > 1:
+	case e.lakeRows > 1, e.sourceRows > 1: // only a rule's key can repeat at the source
 		return Duplicate
 	case e.lakeRows == 0 && e.sourceRows > 0:
 		return Missing
@@ -90,9 +90,9 @@ func (v *Verifier) judge(t *subject, key string, e *evidence) {
 		return
 	}
 	if result.Result, result.Differences = Different, result.Differences+1; len(result.Keys) < v.MostKeys {
-		k := Key{Values: t.source.Schema.KeyText([]byte(key)), Difference: difference}
-		for _, column := range t.source.Schema.Key {
-			k.Columns = append(k.Columns, t.source.Schema.Columns[column].Name)
+		k := Key{Values: t.held.Schema.KeyText([]byte(key)), Difference: difference}
+		for _, column := range t.held.Schema.Key {
+			k.Columns = append(k.Columns, t.held.Schema.Columns[column].Name)
 		}
 		result.Keys = append(result.Keys, k)
 	}

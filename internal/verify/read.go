@@ -11,6 +11,7 @@ import (
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/reading"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -19,16 +20,21 @@ const batchSize = 1 << 20
 
 func (v *Verifier) readLake(ctx context.Context, t *subject, s *spill) error {
 	return t.lake.Scan(ctx, int(v.Config.Memory/4), lake.Visitor{
-		Deletes: func(r *buffer.Record, sequence int64) error { return s.add(t.index, lakeDelete, sequence, r) },
-		Rows:    func(r *buffer.Record, sequence int64) error { return s.add(t.index, lakeRow, sequence, r) },
+		Deletes: func(r *buffer.Record, sequence int64) error {
+			return s.add(t.index, lakeDelete, sequence, rules.Rows{Record: r})
+		},
+		Rows: func(r *buffer.Record, sequence int64) error {
+			return s.add(t.index, lakeRow, sequence, rules.Rows{Record: r})
+		},
 	})
 }
 
-func (v *Verifier) readSource(ctx context.Context, source capture.Source, t *subject, s *spill, limit *reading.Limit) error {
+func (v *Verifier) readSource(ctx context.Context, source capture.Source, t *subject, shard *rules.Shard, s *spill, limit *reading.Limit) error {
+	table := t.Now(shard.Table.Name)
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(v.Config.Load.Workers)
 	for cursor := ""; ; {
-		chunk, next, err := source.NextChunk(ctx, t.source, cursor, v.Config.Load.ChunkRows)
+		chunk, next, err := source.NextChunk(ctx, table, cursor, v.Config.Load.ChunkRows)
 		if err != nil || chunk == "" {
 			if failed := workers.Wait(); failed != nil {
 				return failed
@@ -37,8 +43,14 @@ func (v *Verifier) readSource(ctx context.Context, source capture.Source, t *sub
 		}
 		cursor = next
 		workers.Go(func() error {
-			rows, flush := reading.Batched(t.source.Schema, batchSize, func(r *buffer.Record) error { return s.add(t.index, sourceRow, 0, r) })
-			if err := source.ReadChunk(ctx, t.source, chunk, limit.Rows(ctx, rows)); err != nil {
+			rows, flush := reading.Batched(shard.Input, batchSize, func(r *buffer.Record) error {
+				applied, err := shard.Apply(r)
+				if err != nil {
+					return err
+				}
+				return s.add(t.index, sourceRow, 0, applied)
+			})
+			if err := source.ReadChunk(ctx, table, chunk, limit.Rows(ctx, rows)); err != nil {
 				return err
 			}
 			return flush()
@@ -50,16 +62,24 @@ var errReached = errors.New("the log has been read far enough")
 
 // readLog notes the keys that changed between the tables' offsets and now.
 func (v *Verifier) readLog(ctx context.Context, source capture.Source, subjects []*subject, s *spill) error {
-	subscriptions, positions := make([]capture.Subscription, len(subjects)), make([]checkpoint.Position, len(subjects))
-	for i, t := range subjects {
-		subscriptions[i], positions[i] = capture.Subscription{Table: t.held, After: t.after}, t.after
+	var feeds []feed
+	var subscriptions []capture.Subscription
+	var positions []checkpoint.Position
+	for _, t := range subjects {
+		positions = append(positions, t.after)
+		for _, shard := range t.held.Shards {
+			if !shard.Gone {
+				feeds = append(feeds, feed{t, shard})
+				subscriptions = append(subscriptions, capture.Subscription{Table: shard.Table, After: t.after, Before: shard.Before})
+			}
+		}
 	}
 	stream, err := source.Follow(ctx, checkpoint.Earliest(positions), subscriptions)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	sink := &changedKeys{subjects: subjects, spill: s, batches: make([]*buffer.Batch, len(subjects)), limit: v.Config.Memory.Round()}
+	sink := &changedKeys{feeds: feeds, spill: s, batches: make([]*buffer.Batch, len(feeds)), limit: v.Config.Memory.Round()}
 	if sink.head, err = source.Head(ctx); err != nil {
 		return err
 	}
@@ -72,9 +92,15 @@ func (v *Verifier) readLog(ctx context.Context, source capture.Source, subjects 
 	return sink.flush()
 }
 
+// feed is one subscription.
+type feed struct {
+	*subject
+	shard *rules.Shard
+}
+
 // changedKeys is a sink that keeps only the keys.
 type changedKeys struct {
-	subjects     []*subject
+	feeds        []feed
 	spill        *spill
 	head, within checkpoint.Position
 	batches      []*buffer.Batch
@@ -85,11 +111,11 @@ type changedKeys struct {
 func (c *changedKeys) Begin(within checkpoint.Position) { c.within = within }
 
 func (c *changedKeys) Batch(i int) *buffer.Batch {
-	if checkpoint.Skips(c.subjects[i].after, c.within) {
+	if checkpoint.Skips(c.feeds[i].after, c.within) {
 		return nil
 	}
 	if c.batches[i] == nil {
-		c.batches[i] = buffer.NewBatch(c.subjects[i].held.Schema)
+		c.batches[i] = buffer.NewBatch(c.feeds[i].shard.Input)
 		c.size += c.batches[i].Size()
 	}
 	c.last = c.batches[i]
@@ -109,13 +135,17 @@ func (c *changedKeys) flush() error {
 		if batch == nil {
 			continue
 		}
-		t, record := c.subjects[i], batch.Seal()
+		t, record := c.feeds[i], batch.Seal()
 		for row := range record.Len() {
 			if record.Op(row) == buffer.Truncate {
-				return &capture.StaleError{Table: t.held.Name, Reason: "it was truncated after its last commit"}
+				return &capture.StaleError{Table: t.shard.Table.Name, Reason: "it was truncated after its last commit"}
 			}
 		}
-		if err := c.spill.add(t.index, inFlight, 0, record); err != nil {
+		applied, err := t.shard.Apply(record)
+		if err == nil { // whether or not they match
+			err = c.spill.add(t.index, inFlight, 0, rules.Rows{Record: applied.Record})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -125,7 +155,7 @@ func (c *changedKeys) flush() error {
 }
 
 func (c *changedKeys) Evolve(i int, to *capture.Table, origins []int) error {
-	same := to.Schema.Equal(c.subjects[i].held.Schema)
+	same := to.Schema.Equal(c.feeds[i].shard.Table.Schema)
 	for column, origin := range origins {
 		same = same && origin == column
 	}

@@ -10,7 +10,7 @@ import (
 	"os"
 	"sync"
 
-	"lakefeed/buffer"
+	"lakefeed/internal/rules"
 )
 
 const (
@@ -68,13 +68,16 @@ func (s *spill) close() {
 	}
 }
 
-// add takes a fact for each row. It is safe for concurrent use.
-func (s *spill) add(table uint32, k kind, sequence int64, r *buffer.Record) error {
+// add takes a fact for each row that matches. It is safe for concurrent use.
+func (s *spill) add(table uint32, k kind, sequence int64, r rules.Rows) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := fact{kind: k, sequence: sequence, table: table}
 	var image []byte
 	for row := range r.Len() {
+		if r.Verdict(int32(row)) != rules.Matches {
+			continue
+		}
 		if k == lakeRow || k == sourceRow {
 			image = r.AppendRow(image[:0], row)
 			f.hash = maphash.Bytes(s.seed, image)

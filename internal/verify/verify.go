@@ -7,6 +7,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
 	"lakefeed/internal/reading"
+	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
 
@@ -36,11 +38,11 @@ type Verifier struct {
 type subject struct {
 	result *Table
 	// index names it in the spill.
-	index  uint32
-	source *capture.Table
-	lake   *lake.Table
+	index uint32
+	*rules.Target
+	lake *lake.Table
 	// held is the table at the position after.
-	held  *capture.Table
+	held  *rules.Shape
 	after checkpoint.Position
 }
 
@@ -89,8 +91,13 @@ func (v *Verifier) pass(ctx context.Context, skipped map[capture.Name]string) (*
 		if err := v.readLake(ctx, t, s); err != nil {
 			return nil, fmt.Errorf("read lake table %s: %w", t.result.Name, err)
 		}
-		if err := v.readSource(ctx, source, t, s, limit); err != nil {
-			return nil, err
+		for _, shard := range t.held.Shards {
+			if shard.Gone {
+				continue
+			}
+			if err := v.readSource(ctx, source, t, shard, s, limit); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if withLog {
@@ -121,19 +128,23 @@ func (v *Verifier) survey(ctx context.Context, source capture.Source, withLog bo
 
 	report := &Report{Pipeline: v.Config.Name, Tables: []*Table{}}
 	var subjects []*subject
-	for _, table := range tables {
-		t := &subject{source: table, result: &Table{SourceTable: table.Name.String(), Result: Unchecked, Note: skipped[table.Name], Keys: []Key{}}}
-		i := slices.IndexFunc(ledger.Stored.Entries, func(e checkpoint.Entry) bool { return e.SourceTable == t.result.SourceTable })
-		if i < 0 {
-			t.result.Note = "it is not in the lake yet: " + runFirst
-		} else {
-			t.result.Name = ledger.Stored.Entries[i].Table
-		}
-		if len(v.Only) > 0 && !slices.Contains(v.Only, t.result.Name) {
+	for _, target := range rules.Targets(v.Config.Rules, tables) {
+		t := &subject{Target: target, result: &Table{Name: target.Name.String(), SourceTable: strings.Join(sourceNames(target), ", "), Result: Unchecked, Keys: []Key{}}}
+		asked := slices.Contains(v.Only, t.result.Name)
+		if !asked && (len(v.Only) > 0 || target.Changelog) {
 			continue
 		}
+		entry := target.Entry(ledger.Stored)
+		for _, table := range target.Tables {
+			t.result.Note = cmp.Or(t.result.Note, skipped[table.Name])
+		}
+		if target.Changelog {
+			t.result.Note = "it is a changelog, and only mirrors are compared"
+		} else if entry == nil {
+			t.result.Note = "it is not in the lake yet: " + runFirst
+		}
 		if report.Tables = append(report.Tables, t.result); t.result.Note == "" {
-			if err := v.open(ctx, source, withLog, t, &ledger.Stored.Entries[i]); err != nil {
+			if err := v.open(ctx, source, withLog, t, entry, all); err != nil {
 				return nil, nil, err
 			}
 		}
@@ -152,14 +163,13 @@ func (v *Verifier) survey(ctx context.Context, source capture.Source, withLog bo
 }
 
 // open leaves the table Unchecked, with a note, if it cannot be compared.
-func (v *Verifier) open(ctx context.Context, source capture.Source, withLog bool, t *subject, entry *checkpoint.Entry) (err error) {
+func (v *Verifier) open(ctx context.Context, source capture.Source, withLog bool, t *subject, entry *checkpoint.Entry, all []capture.Name) (err error) {
 	result := t.result
 	if entry.Phase == checkpoint.Parked {
 		result.Note = "it is parked: " + entry.Problem
 		return nil
 	}
-	namespace, name, _ := strings.Cut(result.Name, ".")
-	t.lake, err = lake.Open(ctx, v.Catalog, catalog.Name{Namespace: namespace, Table: name})
+	t.lake, err = lake.Open(ctx, v.Catalog, t.Name)
 	if errors.Is(err, catalog.ErrNotFound) {
 		result.Note = "the lake table is gone: " + runFirst
 		return nil
@@ -173,9 +183,9 @@ func (v *Verifier) open(ctx context.Context, source capture.Source, withLog bool
 		return nil
 	}
 	definition := t.lake.Definition(&history.Copy.Checkpoint)
-	t.held, err = source.Restore(t.source.Name, definition)
-	if err != nil || t.lake.Bind(t.source.Schema) != nil || withLog && source.Drift(definition, t.source.Definition) != "" {
-		result.Note = "it was altered after its last commit: " + runFirst
+	t.held, err = t.Restore(definition, source, func(name capture.Name) bool { return slices.Contains(all, name) })
+	if err != nil || t.lake.Bind(t.held.Schema) != nil || slices.ContainsFunc(t.held.Shards, t.reshaped) || withLog && t.held.Drift(source) != "" {
+		result.Note = "it or its rule was altered after its last commit: " + runFirst
 		return nil //nolint:nilerr // the pipeline reloads such a table
 	}
 	result.Result, result.Offset, result.SnapshotID, result.Note = Equal, history.Copy.Offset, t.lake.Stats().SnapshotID, history.Tampered()
@@ -185,13 +195,24 @@ func (v *Verifier) open(ctx context.Context, source capture.Source, withLog bool
 	return nil
 }
 
+func (t *subject) reshaped(shard *rules.Shard) bool {
+	return !shard.Gone && !shard.Table.Schema.Equal(t.Now(shard.Table.Name).Schema)
+}
+
+func sourceNames(t *rules.Target) (names []string) {
+	for _, table := range t.Tables {
+		names = append(names, table.Name.String())
+	}
+	return names
+}
+
 // place finds the position that the lake table stands for.
 func (v *Verifier) place(t *subject, ledger *checkpoint.Ledger, log checkpoint.Log) bool {
 	// An edited table is compared with what its checkpoint claims.
 	history := t.lake.History()
 	history.Main = []checkpoint.Snapshot{{Checkpoint: &history.Copy.Checkpoint}}
-	start, err := checkpoint.Resume(checkpoint.Table{Pipeline: v.Config.Name, SourceTable: t.result.SourceTable,
-		History: history, Entry: ledger.Entry(t.result.Name, t.result.SourceTable)}, log)
+	start, err := checkpoint.Resume(checkpoint.Table{Pipeline: v.Config.Name, SourceTable: t.Label(),
+		History: history, Entry: t.Entry(ledger)}, log)
 	switch {
 	case err != nil:
 		t.result.Result, t.result.Note = Unchecked, err.Error()

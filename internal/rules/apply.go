@@ -1,0 +1,125 @@
+package rules
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+// Verdict says whether a row matches its rule's where.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Matches Verdict = iota
+	Fails
+	// Unknown is for a row whose event left out a value that decides.
+	Unknown
+)
+
+// Rows are a source's changes with the lake's columns, row for row.
+type Rows struct {
+	*buffer.Record
+	verdicts []Verdict // nil without a filter
+}
+
+// Verdict returns that of a row.
+func (r Rows) Verdict(row int32) Verdict {
+	if r.verdicts == nil {
+		return Matches
+	}
+	return r.verdicts[row]
+}
+
+// Matching returns the rows that match.
+func (r Rows) Matching() []int32 {
+	rows := make([]int32, 0, r.Len())
+	for row := range int32(r.Len()) {
+		if r.Verdict(row) == Matches {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+// Apply takes a record of Input. It returns a *capture.ParkError for a row that
+// the rule cannot take.
+func (s *Shard) Apply(r *buffer.Record) (Rows, error) {
+	made, err := s.make(r, s.made)
+	if err != nil {
+		return Rows{}, err
+	}
+	out := Rows{Record: r.Derive(s.output, s.from, made)}
+	if s.rekeyed {
+		if err := s.checkWhole(out.Record); err != nil {
+			return Rows{}, err
+		}
+	}
+	if s.where != nil {
+		out.verdicts, err = s.judge(r)
+	}
+	return out, err
+}
+
+// make returns the given columns of each row.
+func (s *Shard) make(r *buffer.Record, columns []column) (*buffer.Record, error) {
+	schema := new(buffer.Schema)
+	for _, c := range columns {
+		schema.Columns = append(schema.Columns, c.Column)
+	}
+	b := buffer.NewBatch(schema)
+	if len(columns) == 0 {
+		return b.Seal(), nil
+	}
+	name, mac := []byte(s.Table.Name.String()), hmac.New(sha256.New, s.rule.HashKey)
+	var sum, digits []byte
+	for row := range r.Len() {
+		for i := range columns {
+			switch c, out := &columns[i], b.Column(i); {
+			case c.from == sourceName:
+				out.Bytes(name)
+			case c.from >= 0 && r.Omitted(c.from, row):
+				out.Omit()
+			case c.from == absent || r.Column(c.from).IsNull(row):
+				out.Null()
+			case c.hashed:
+				mac.Reset()
+				mac.Write([]byte(plainText(r, c.from, row)))
+				sum = mac.Sum(sum[:0])
+				digits = hex.AppendEncode(digits[:0], sum)
+				out.Bytes(digits)
+			case r.Schema().Columns[c.from].Type == c.Type:
+				out.Copy(r, c.from, row)
+			case !convert(out, c, r, row):
+				return nil, s.park(fmt.Sprintf("a value of column %q does not fit %s", c.Name, c.Type), "change types in "+s.rule.Place+", or mend the value")
+			}
+		}
+		b.End(buffer.Insert)
+	}
+	return b.Seal(), nil
+}
+
+// checkWhole looks for what the source does not enforce for a rule's key.
+func (s *Shard) checkWhole(r *buffer.Record) error {
+	for row := range r.Len() {
+		for i := range s.output.Columns {
+			if r.Omitted(i, row) {
+				return s.park("a change was logged without all its values, which a key other than its own needs", "have the source log whole rows")
+			}
+		}
+		for _, i := range s.output.Key {
+			if r.Op(row) != buffer.Truncate && r.Column(i).IsNull(row) {
+				return s.park(fmt.Sprintf("key column %q holds a null", s.output.Columns[i].Name), "change key in "+s.rule.Place+", or mend the row")
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Shard) park(found, fix string) error {
+	return &capture.ParkError{Table: s.Table.Name, Found: found, Fix: fix}
+}

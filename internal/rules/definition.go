@@ -1,0 +1,169 @@
+package rules
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+	"lakefeed/internal/config"
+)
+
+// formatPrefix begins a definition of ours. A mirror of one table as it is
+// stores the source's own definition instead.
+const formatPrefix = `{"rules-format":`
+
+// definition is a Shape as it is stored.
+type definition struct {
+	Format    int            `json:"rules-format"`
+	Changelog bool           `json:"changelog,omitempty"`
+	Merged    bool           `json:"merged,omitempty"`
+	Tables    []storedTable  `json:"tables"`
+	Retired   []storedColumn `json:"retired,omitempty"`
+}
+
+type storedTable struct {
+	Schema     string `json:"schema"`
+	Table      string `json:"table"`
+	Rule       string `json:"rule,omitempty"`
+	Definition string `json:"definition"`
+	Gone       bool   `json:"gone,omitempty"`
+}
+
+type storedColumn struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	Key  bool   `json:"key,omitempty"`
+}
+
+// fingerprint changes with all of a rule that decides values, its secret too,
+// and shows none of it. It is "" for a rule that changes no value.
+func fingerprint(r config.Rule) string {
+	var types []string
+	for _, c := range r.Types {
+		types = append(types, c.Name+" "+c.Type.String())
+	}
+	lists := [][]string{r.Key, r.Columns, r.Exclude, r.Hash, types}
+	if r.Where == "" && len(slices.Concat(lists...)) == 0 {
+		return ""
+	}
+	for i, list := range lists {
+		lists[i] = slices.Sorted(slices.Values(list))
+	}
+	encoded, _ := json.Marshal(append(lists, []string{r.Where})) // strings cannot fail
+	return hex.EncodeToString(derive(r.HashKey, "rule", encoded)[:8])
+}
+
+// derive begins its input with a byte that no text has, so that it never gives
+// the hash of a value.
+func derive(secret []byte, purpose string, data []byte) []byte {
+	mac := hmac.New(sha256.New, secret)
+	mac.Write(append([]byte("\xff"+purpose+"\xff"), data...))
+	return mac.Sum(nil)
+}
+
+func (t *Target) plain() bool { return !t.Changelog && !t.Merged && fingerprint(t.Rule) == "" }
+
+// Definition returns the shape as the lake stores it.
+func (s *Shape) Definition() string {
+	if s.plain() {
+		return s.Shards[0].Table.Definition
+	}
+	d := definition{Format: 1, Changelog: s.Changelog, Merged: s.Merged}
+	for _, shard := range s.Shards {
+		name := shard.Table.Name
+		d.Tables = append(d.Tables, storedTable{name.Schema, name.Table, fingerprint(shard.rule), shard.Table.Definition, shard.Gone})
+	}
+	for _, c := range s.retired {
+		d.Retired = append(d.Retired, storedColumn{Name: c.Name, Type: c.Type.String()})
+	}
+	encoded, _ := json.Marshal(d) // plain fields cannot fail
+	return string(encoded)
+}
+
+var errRuleChanged = errors.New("its rule was changed")
+
+// Restore rebuilds a stored shape. Its tables that the source no longer has are
+// Gone. An error says why the target must be loaded afresh.
+func (t *Target) Restore(stored string, source capture.Inspector, exists func(capture.Name) bool) (*Shape, error) {
+	d := definition{Format: 1, Tables: []storedTable{{Schema: t.Tables[0].Name.Schema, Table: t.Tables[0].Name.Table, Definition: stored}}}
+	if strings.HasPrefix(stored, formatPrefix) {
+		d = definition{}
+		if err := json.Unmarshal([]byte(stored), &d); err != nil || d.Format != 1 {
+			return nil, errors.New("its stored rules are damaged, or from a newer lakefeed")
+		}
+	}
+	if d.Changelog != t.Changelog || d.Merged != t.Merged {
+		return nil, errRuleChanged
+	}
+	var shards []*Shard
+	for _, held := range d.Tables {
+		name := capture.Name{Schema: held.Schema, Table: held.Table}
+		gone := held.Gone || !exists(name)
+		if fingerprint(t.rules.For(name)) != held.Rule || !gone && t.Now(name) == nil {
+			return nil, errRuleChanged
+		}
+		table, err := source.Restore(name, held.Definition)
+		if err != nil {
+			return nil, err
+		}
+		shard, err := t.newShard(table)
+		if err != nil {
+			return nil, plainly(err)
+		}
+		shard.Gone, shards = gone, append(shards, shard)
+	}
+	for _, table := range t.Tables {
+		if !slices.ContainsFunc(shards, func(s *Shard) bool { return s.Table.Name == table.Name && !s.Gone }) {
+			return nil, fmt.Errorf("table %s has joined it", table.Name)
+		}
+	}
+	var retired []buffer.Column
+	for _, c := range d.Retired {
+		as, ok := buffer.ParseType(c.Type)
+		if !ok {
+			return nil, errors.New("its stored columns are damaged")
+		}
+		retired = append(retired, buffer.Column{Name: c.Name, Type: as})
+	}
+	shape, err := t.join(shards, retired)
+	return shape, plainly(err)
+}
+
+// Now returns one of the target's tables as it is now, or nil.
+func (t *Target) Now(name capture.Name) *capture.Table {
+	if i := slices.IndexFunc(t.Tables, func(table *capture.Table) bool { return table.Name == name }); i >= 0 {
+		return t.Tables[i]
+	}
+	return nil
+}
+
+// Drift says what has happened to the shape's tables that calls for a fresh
+// load, or returns "".
+func (s *Shape) Drift(source capture.Inspector) string {
+	for _, shard := range s.Shards {
+		if shard.Gone {
+			continue
+		}
+		if reason := source.Drift(shard.Table.Definition, s.Now(shard.Table.Name).Definition); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}
+
+// Describe returns the columns that the lake gets from the table, as JSON.
+func (s *Shard) Describe() string {
+	columns := make([]storedColumn, len(s.columns))
+	for i, c := range s.columns {
+		columns[i] = storedColumn{Name: c.Name, Type: c.Type.String(), Key: slices.Contains(s.Input.Key, c.from)}
+	}
+	encoded, _ := json.Marshal(columns) // plain fields cannot fail
+	return string(encoded)
+}

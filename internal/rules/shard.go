@@ -1,0 +1,181 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+	"lakefeed/internal/config"
+)
+
+var text = buffer.Type{Kind: buffer.String}
+
+// Shard is one source table of a target, under its rule. It never changes.
+type Shard struct {
+	Table *capture.Table
+	// Input is the schema of the batches that take the table's rows.
+	Input *buffer.Schema
+	// Before says that it needs the old rows.
+	Before bool
+	// Gone says that the table was dropped, and its rows are kept.
+	Gone bool
+
+	rule    config.Rule
+	columns []column
+	where   *filter // nil takes every row
+	// rekeyed says that a mirror's key is not the source's.
+	rekeyed bool
+
+	// output is the schema of the rows that Apply returns. from has the source
+	// column of each that is passed on as it is, and made are the others.
+	output *buffer.Schema
+	from   []int
+	made   []column
+	// fills says which of the columns are the table's.
+	fills []bool
+}
+
+// column is one that the lake gets.
+type column struct {
+	buffer.Column
+	// from is its index in the source table, or absent, or sourceName.
+	from int
+	// asked is its type under types, or zero.
+	asked       buffer.Type
+	hashed, key bool
+}
+
+const (
+	absent     = -1
+	sourceName = -2
+)
+
+func (t *Target) newShard(table *capture.Table) (*Shard, error) {
+	rule, source := t.rules.For(table.Name), table.Schema
+	s := &Shard{Table: table, rule: rule, Input: new(*source)}
+	if err := s.checkNames(t.Merged); err != nil {
+		return nil, err
+	}
+	if rule.Key != nil {
+		s.Input.Key = nil
+		for i, c := range source.Columns {
+			if slices.Contains(rule.Key, c.Name) {
+				s.Input.Key = append(s.Input.Key, i)
+			}
+		}
+	}
+	// Nothing at the source keeps a rule's key unique inside a transaction.
+	s.rekeyed = !t.Changelog && !slices.Equal(s.Input.Key, source.Key)
+	s.Input.DeferredKey, s.Before = !t.Changelog && (source.DeferredKey || s.rekeyed), t.Changelog || s.rekeyed
+
+	for i, c := range source.Columns {
+		col := column{Column: c, from: i, asked: s.asked(c.Name), hashed: slices.Contains(rule.Hash, c.Name), key: !t.Changelog && slices.Contains(s.Input.Key, i)}
+		if col.asked != (buffer.Type{}) {
+			if col.Type = col.asked; !converts(c.Type, col.asked) {
+				return nil, s.misfit(fmt.Sprintf("column %q is %s, which cannot become %s", c.Name, c.Type, col.asked), "change types in "+rule.Place)
+			}
+		}
+		if slices.Contains(rule.Exclude, c.Name) || rule.Columns != nil && !slices.Contains(rule.Columns, c.Name) {
+			// The bounds of chunks, which are stored, are values of the source's key.
+			if slices.Contains(source.Key, i) || slices.Contains(s.Input.Key, i) {
+				return nil, s.misfit(fmt.Sprintf("column %q is in its key, and cannot be left out", c.Name), "keep it in "+rule.Place+", under hash_columns if it is secret")
+			}
+			continue
+		}
+		if col.hashed {
+			col.Type = text
+		}
+		if col.key && (col.Type.List || col.Type.Kind == buffer.Float || col.Type.Kind == buffer.Double) {
+			return nil, s.misfit(fmt.Sprintf("key column %q is %s, which Iceberg does not allow in a key", c.Name, col.Type),
+				fmt.Sprintf("give the table a rule with types: {%q: string}, or %s", c.Name, LeaveOut(table.Name)))
+		}
+		s.columns = append(s.columns, col)
+	}
+	if rule.Where == "" {
+		return s, nil
+	}
+	var err error
+	s.where, err = s.newFilter()
+	return s, err
+}
+
+func (s *Shard) asked(name string) buffer.Type {
+	if i := slices.IndexFunc(s.rule.Types, func(c buffer.Column) bool { return c.Name == name }); i >= 0 {
+		return s.rule.Types[i].Type
+	}
+	return buffer.Type{}
+}
+
+// checkNames makes no allowance for a secret column that a table lacks: it may
+// have been renamed.
+func (s *Shard) checkNames(merged bool) error {
+	for _, list := range []struct {
+		setting  string
+		names    []string
+		optional bool
+	}{
+		{"key", s.rule.Key, false}, {"exclude_columns", s.rule.Exclude, false}, {"hash_columns", s.rule.Hash, false},
+		{"columns", s.rule.Columns, merged}, {"types", namesOf(s.rule.Types), merged},
+	} {
+		for _, name := range list.names {
+			if !list.optional && s.Table.Schema.Index(name) < 0 {
+				return s.noColumn(name, list.setting)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Shard) misfit(found, fix string) *Misfit {
+	return &Misfit{Problem: capture.TableProblem(s.Table.Name, found, fix)}
+}
+
+func (s *Shard) noColumn(name, setting string) *Misfit {
+	m := s.misfit(fmt.Sprintf("it has no column %q, only %q", name, namesOf(s.Table.Schema.Columns)), "change "+setting+" in "+s.rule.Place)
+	m.NoColumn = true
+	return m
+}
+
+func (s *Shard) column(name string) *column {
+	if i := slices.IndexFunc(s.columns, func(c column) bool { return c.Name == name }); i >= 0 {
+		return &s.columns[i]
+	}
+	return nil
+}
+
+// keyNames returns them sorted.
+func (s *Shard) keyNames() (names []string) {
+	for _, i := range s.Input.Key {
+		names = append(names, s.Input.Columns[i].Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// into returns the shard as it fills a row.
+func (s *Shard) into(row *buffer.Schema, merged bool) *Shard {
+	next := *s
+	next.output, next.from, next.made = &buffer.Schema{Columns: row.Columns, Key: row.Key, DeferredKey: s.Input.DeferredKey}, nil, nil
+	next.fills = make([]bool, len(row.Columns))
+	for i, c := range row.Columns {
+		col := column{from: absent}
+		if own := s.column(c.Name); own != nil {
+			col, next.fills[i] = *own, true
+		} else if merged && i == len(row.Columns)-1 {
+			col.from = sourceName
+		}
+		if col.Column = c; col.from >= 0 && !col.hashed && s.Input.Columns[col.from].Type == c.Type {
+			next.from = append(next.from, col.from)
+		} else {
+			next.from, next.made = append(next.from, -1), append(next.made, col)
+		}
+	}
+	return &next
+}
+
+// Filtered reports whether the lake lacks some of the table's rows.
+func (s *Shard) Filtered() bool { return s.where != nil }
+
+// Rekeyed reports whether a mirror's key is not the one that the source knows.
+func (s *Shard) Rekeyed() bool { return s.rekeyed }

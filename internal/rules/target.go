@@ -1,0 +1,131 @@
+// Package rules applies the rules under tables: which lake tables a source table
+// gets, which columns they have, and what becomes of each row. It does no I/O of
+// its own, and the load, the stream and verify all go through it.
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"lakefeed/capture"
+	"lakefeed/catalog"
+	"lakefeed/checkpoint"
+	"lakefeed/internal/config"
+	"lakefeed/lake"
+)
+
+const changelogSuffix = "_changelog"
+
+// Target is a lake table, and the source tables that it is made from.
+type Target struct {
+	Name catalog.Name
+	// Tables are as they are now. Only a merge has several.
+	Tables            []*capture.Table
+	Changelog, Merged bool
+	// Keyless says that it is a changelog whose rows cannot be told apart, so it
+	// must be loaded at an exact position.
+	Keyless bool
+	// Rule is that of the first table.
+	Rule  config.Rule
+	rules config.Rules
+}
+
+// LakeName spells a source table's name as Trino and Glue need it.
+func LakeName(name capture.Name) catalog.Name {
+	plain := func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return '_'
+	}
+	return catalog.Name{Namespace: strings.Map(plain, name.Schema), Table: strings.Map(plain, name.Table)}
+}
+
+// Targets returns the lake tables for the source's. Two may have the same name.
+func Targets(rules config.Rules, tables []*capture.Table) []*Target {
+	var groups, targets []*Target
+	for _, table := range tables {
+		rule := rules.For(table.Name)
+		i := -1
+		if rule.Merges {
+			i = slices.IndexFunc(groups, func(t *Target) bool { return t.Merged && t.Name == rule.Target && t.Rule.Mode == rule.Mode })
+		}
+		if i < 0 {
+			i, groups = len(groups), append(groups, &Target{Name: nameFor(rule, table.Name), Merged: rule.Merges, Rule: rule, rules: rules})
+		}
+		t := groups[i]
+		t.Tables, t.Keyless = append(t.Tables, table), t.Keyless || len(table.Schema.Key)+len(rule.Key) == 0
+	}
+	for _, t := range groups {
+		if t.Rule.Mode != config.Changelog && !t.Keyless {
+			targets = append(targets, t)
+		}
+		if t.Rule.Mode != config.Mirror || t.Keyless {
+			changelog := *t
+			if changelog.Changelog = true; t.Rule.Mode != config.Changelog || t.Name != t.Rule.Target {
+				changelog.Name.Table += changelogSuffix
+			}
+			targets = append(targets, &changelog)
+		}
+	}
+	return targets
+}
+
+func nameFor(rule config.Rule, source capture.Name) catalog.Name {
+	switch name := LakeName(source); rule.Target.Table {
+	case "":
+		return name
+	case config.SameName:
+		return catalog.Name{Namespace: rule.Target.Namespace, Table: name.Table}
+	}
+	return rule.Target
+}
+
+// Label is what its checkpoints give as the source table.
+func (t *Target) Label() string {
+	if t.Merged {
+		return checkpoint.Merged
+	}
+	return t.Tables[0].Name.String()
+}
+
+// Entry returns the ledger's row for one of its tables, or nil.
+func (t *Target) Entry(ledger *checkpoint.Ledger) *checkpoint.Entry {
+	for _, table := range t.Tables {
+		if e := ledger.Entry(t.Name.String(), table.Name.String()); e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// PartitionBy returns its share of the rule's fields. With mode: both, those on
+// the changelog's own columns are the changelog's and the rest the mirror's.
+func (t *Target) PartitionBy() []lake.PartitionField {
+	return slices.DeleteFunc(slices.Clone(t.Rule.PartitionBy), func(f lake.PartitionField) bool {
+		return t.Rule.Mode == config.Both && isEnvelope(f.Column) != t.Changelog
+	})
+}
+
+// Retention returns how long its rows are kept, or zero for ever.
+func (t *Target) Retention() time.Duration {
+	if !t.Changelog {
+		return 0
+	}
+	return t.Rule.Retention
+}
+
+// Misfit says that a table does not fit its rule or its target.
+type Misfit struct {
+	capture.Problem
+	// NoColumn says that the rule names a column that the table lacks.
+	NoColumn bool
+}
+
+// LeaveOut is the fix that always works.
+func LeaveOut(name capture.Name) string {
+	return fmt.Sprintf("leave it out with %q in source.tables", "!"+name.String())
+}
