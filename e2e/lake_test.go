@@ -93,12 +93,16 @@ type lakeTable struct {
 }
 
 func (p *pipeline) tryLoad(name string) (*lakeTable, error) {
+	return p.tryLoadName(rules.LakeName(capture.Name{Schema: p.db.schema, Table: name}))
+}
+
+func (p *pipeline) tryLoadName(name catalog.Name) (*lakeTable, error) {
 	c, err := catalog.Open(p.t.Context(), p.lake)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	t := &lakeTable{name: rules.LakeName(capture.Name{Schema: p.db.schema, Table: name}), storage: c.Storage}
+	t := &lakeTable{name: name, storage: c.Storage}
 	t.Metadata, err = c.Load(p.t.Context(), t.name)
 	return t, err
 }
@@ -260,16 +264,18 @@ func (p *pipeline) wantLoads(name string, want int) {
 }
 
 // chunksOfLastLoad returns the rows of the files that have the last load's base
-// sequence number, with no delete applied.
+// sequence number, with no delete applied, as they were published.
 func (t *lakeTable) chunksOfLastLoad(test *testing.T) [][]string {
 	test.Helper()
-	var base int64
+	var base, published int64
 	for _, s := range t.Snapshots() {
 		if s.ParentSnapshotID == nil {
-			base = s.SequenceNumber
+			base, published = s.SequenceNumber, 0
+		} else if published == 0 && s.Summary.Properties["lakefeed.load"] == "" {
+			published = s.SnapshotID
 		}
 	}
-	scan := t.table().Scan()
+	scan := t.table().Scan(table.WithSnapshotID(published))
 	tasks, err := scan.PlanFiles(test.Context())
 	must(test, err)
 	tasks = slices.DeleteFunc(tasks, func(task table.FileScanTask) bool { return *task.DataSequenceNumber != base })

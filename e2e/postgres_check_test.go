@@ -134,7 +134,7 @@ func TestPostgresParksWhatItCannotMirror(t *testing.T) {
 	t.Parallel()
 	db := postgresDialect().create(t)
 	db.exec("CREATE TABLE fine (id int PRIMARY KEY, d date)", "INSERT INTO fine VALUES (1, 'infinity')",
-		"CREATE TABLE keyless (id int)",
+		"CREATE TABLE keyless (id int NOT NULL UNIQUE)",
 		"CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE)",
 		"CREATE TABLE nothing (id int PRIMARY KEY)", "ALTER TABLE nothing REPLICA IDENTITY NOTHING",
 		"CREATE UNLOGGED TABLE unlogged (id int PRIMARY KEY)",
@@ -149,7 +149,7 @@ func TestPostgresParksWhatItCannotMirror(t *testing.T) {
 	if log := p.launch("run", "--once").exits(1).log(); strings.Contains(log, "424242") {
 		t.Error("a row's value was logged")
 	}
-	for table, want := range map[string]string{"keyless": "no primary key", "deferred": "deferrable", "nothing": "replica identity",
+	for table, want := range map[string]string{"keyless": "unique index", "deferred": "deferrable", "nothing": "replica identity",
 		"unlogged": "unlogged", "floating": "double", "Twin": "one lake table", "twin": "one lake table", "cased": "only by case",
 		"endless": "infinity", "grid": "several dimensions"} {
 		if s := p.status(table); s.Phase != "parked" || !strings.Contains(s.Problem, want) || s.Fix == "" {

@@ -25,8 +25,8 @@ type foreignRow struct {
 // planCompaction rewrites all of a table's rows as Spark does, and returns the
 // commit, to be tried later.
 func (w *world) planCompaction(i int) (commit func() error, err error) {
-	m := w.lake.tables[lakeName(i)]
-	if m == nil || m.CurrentSnapshot() == nil {
+	m := w.lake.tables[w.audit.names[i]]
+	if m == nil || m.CurrentSnapshot() == nil || w.audit.merge != nil {
 		return nil, nil
 	}
 	start := m.CurrentSnapshot()
@@ -59,7 +59,7 @@ func (w *world) planCompaction(i int) (commit func() error, err error) {
 
 // commitCompaction makes the checks of Iceberg's RewriteFiles, and no others.
 func (w *world) commitCompaction(i int, start *table.Snapshot, inputs []entry, output iceberg.DataFile) error {
-	m := w.lake.tables[lakeName(i)]
+	m := w.lake.tables[w.audit.names[i]]
 	isInput := func(path string) bool {
 		return slices.ContainsFunc(inputs, func(e entry) bool { return e.path == path })
 	}
@@ -111,7 +111,7 @@ func (w *world) libraryEntries(s *table.Snapshot) (live []iceberg.ManifestEntry,
 
 // commitForeign commits the entries, of which only the last is new.
 func (w *world) commitForeign(i int, entries []iceberg.ManifestEntry) error {
-	m := w.lake.tables[lakeName(i)]
+	m := w.lake.tables[w.audit.names[i]]
 	s := &table.Snapshot{SnapshotID: w.random.Int64(), ParentSnapshotID: &m.CurrentSnapshot().SnapshotID, SequenceNumber: m.LastSequenceNumber() + 1,
 		TimestampMs: time.Now().UnixMilli(), ManifestList: m.Location() + "/metadata/snap-" + uuid.NewString() + ".avro",
 		Summary: &table.Summary{Operation: table.OpReplace, Properties: iceberg.Properties{foreignKey: "other"}}}
@@ -161,7 +161,7 @@ func (w *world) commitForeign(i int, entries []iceberg.ManifestEntry) error {
 		return err
 	}
 	w.lake.write(s.ManifestList, list.Bytes())
-	_, err := w.lake.commit(lakeName(i), nil, []table.Update{table.NewAddSnapshotUpdate(s), setMain(s.SnapshotID)})
+	_, err := w.lake.commit(w.audit.names[i], nil, []table.Update{table.NewAddSnapshotUpdate(s), setMain(s.SnapshotID)})
 	return err
 }
 
@@ -171,7 +171,7 @@ func setMain(id int64) table.Update {
 
 // expireAll keeps only the snapshots of refs, and removes the others' files at once.
 func (w *world) expireAll(i int) error {
-	m := w.lake.tables[lakeName(i)]
+	m := w.lake.tables[w.audit.names[i]]
 	if m == nil {
 		return nil
 	}
@@ -194,14 +194,14 @@ func (w *world) expireAll(i int) error {
 		}
 	}
 	w.tally["foreign expiry"]++
-	_, err := w.lake.commit(lakeName(i), nil, []table.Update{table.NewRemoveSnapshotsUpdate(expired, false)})
+	_, err := w.lake.commit(w.audit.names[i], nil, []table.Update{table.NewRemoveSnapshotsUpdate(expired, false)})
 	return err
 }
 
 // rollBack moves main to its parent, as a user might.
 func (w *world) rollBack(i int) error {
-	m := w.lake.tables[lakeName(i)]
-	if m == nil || m.CurrentSnapshot() == nil || m.CurrentSnapshot().ParentSnapshotID == nil {
+	m := w.lake.tables[w.audit.names[i]]
+	if m == nil || m.CurrentSnapshot() == nil || m.CurrentSnapshot().ParentSnapshotID == nil || w.audit.merge != nil {
 		return nil
 	}
 	to := m.SnapshotByID(*m.CurrentSnapshot().ParentSnapshotID)
@@ -211,6 +211,6 @@ func (w *world) rollBack(i int) error {
 	w.tally["rollback"]++
 	w.reloads[i]++
 	w.audit.published[i].offset = 0
-	_, err := w.lake.commit(lakeName(i), nil, []table.Update{setMain(to.SnapshotID)})
+	_, err := w.lake.commit(w.audit.names[i], nil, []table.Update{setMain(to.SnapshotID)})
 	return err
 }

@@ -21,6 +21,9 @@ func lakeName(i int) catalog.Name {
 type auditor struct {
 	*reader
 	db *database
+	// names are those of the two lake tables.
+	names [2]catalog.Name
+	merge *merge // nil if they mirror the source's two
 	// published is each table's main when it was last checked.
 	published [2]struct {
 		snapshot int64
@@ -42,11 +45,15 @@ func (a *auditor) check() error {
 		return nil
 	}
 	a.lake.changed, a.dropped = false, a.db.dropped
-	for i := range tableNames {
-		if m := a.lake.tables[lakeName(i)]; m != nil {
-			for _, check := range []func(int, table.Metadata) error{a.checkFiles, a.checkExact, a.checkResumable} {
+	checks := []func(int, table.Metadata) error{a.checkFiles, a.checkExact, a.checkResumable}
+	if a.merge != nil {
+		checks = append(checks[:1], a.checkMerged)
+	}
+	for i, name := range a.names {
+		if m := a.lake.tables[name]; m != nil {
+			for _, check := range checks {
 				if err := check(i, m); err != nil {
-					return fmt.Errorf("table %s: %w", lakeName(i), err)
+					return fmt.Errorf("table %s: %w", name, err)
 				}
 			}
 		}

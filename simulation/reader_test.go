@@ -148,7 +148,8 @@ func hides(d entry, deleted parquet.Row, data entry, position int, row parquet.R
 		return deleted[1].Int64() == int64(position) && string(deleted[0].ByteArray()) == data.path &&
 			d.sequence >= data.sequence && maps.Equal(d.partition, data.partition)
 	case iceberg.EntryContentEqDeletes:
-		return deleted[0].Int64() == row[0].Int64() && d.sequence > data.sequence &&
+		sameShard := len(deleted) == 1 || bytes.Equal(deleted[1].ByteArray(), row[3].ByteArray())
+		return sameShard && deleted[0].Int64() == row[0].Int64() && d.sequence > data.sequence &&
 			(len(d.partition) == 0 || maps.Equal(d.partition, data.partition))
 	}
 	return false

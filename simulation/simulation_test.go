@@ -66,13 +66,13 @@ func (w *world) meddle() error {
 	case n < 6:
 		return w.requestReload(i)
 	case n < 7:
-		w.note("roll %s back", lakeName(i))
+		w.note("roll %s back", w.audit.names[i])
 		return w.rollBack(i)
 	case n < 10:
-		w.note("expire %s from outside", lakeName(i))
+		w.note("expire %s from outside", w.audit.names[i])
 		return w.expireAll(i)
 	case n < 15:
-		w.note("plan a compaction of %s from outside", lakeName(i))
+		w.note("plan a compaction of %s from outside", w.audit.names[i])
 		commit, err := w.planCompaction(i)
 		if commit != nil {
 			w.delayed = append(w.delayed, commit)
@@ -123,7 +123,7 @@ func TestSeeds(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			w := newWorld(seed, tally)
 			if err := simulate(w); err != nil {
-				t.Errorf("%s\n\nseed %d: %v\nrepeat it with: go test ./simulation -run Seeds -first-seed %[2]d -seeds 1 -count 20", w.lastSteps(), seed, err)
+				t.Errorf("%s\n\nseed %d: %v\nrepeat it with: go test ./simulation -run 'Seeds$' -first-seed %[2]d -seeds 1 -count 20", w.lastSteps(), seed, err)
 				if tally["failure"]++; tally["failure"] == 10 {
 					return
 				}

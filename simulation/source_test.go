@@ -244,8 +244,12 @@ func appendChange(b *buffer.Batch, c change) {
 		appendChange(b, change{op: buffer.Delete, id: c.from})
 	}
 	b.Column(0).Int64(c.id)
-	b.Column(1).Int64(c.row.n)
-	if c.omitted && c.op != buffer.Delete {
+	if c.op == buffer.Delete {
+		b.Column(1).Omit()
+	} else {
+		b.Column(1).Int64(c.row.n)
+	}
+	if c.omitted || c.op == buffer.Delete {
 		b.Column(2).Omit()
 	} else {
 		b.Column(2).Bytes([]byte(c.row.body))

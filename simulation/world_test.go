@@ -47,7 +47,7 @@ func newWorld(seed uint64, tally map[string]int) *world {
 	r := rand.New(rand.NewPCG(seed, 0))
 	w := &world{tally: tally, scheduler: &scheduler{random: r, db: newDatabase(r),
 		lake: &memoryLake{files: map[string]storedFile{}, tables: map[catalog.Name]table.Metadata{}}}}
-	w.audit = &auditor{reader: newReader(w.lake), db: w.db, loads: [2]map[int64]bool{{}, {}}}
+	w.audit = &auditor{reader: newReader(w.lake), db: w.db, names: [2]catalog.Name{lakeName(0), lakeName(1)}, loads: [2]map[int64]bool{{}, {}}}
 	w.config = &config.Config{Name: ledgerName.Table, PositionDeletes: r.IntN(5) == 0,
 		Load:   config.Load{Workers: 1 + r.IntN(2), ChunkRows: 5 + r.Int64N(8), Consistent: r.IntN(8) == 0},
 		Commit: config.Commit{Interval: 20 * time.Millisecond, Timeout: time.Minute},
@@ -59,6 +59,9 @@ func newWorld(seed uint64, tally map[string]int) *world {
 }
 
 func (w *world) repartition() {
+	if w.audit.merge != nil {
+		return
+	}
 	changed := *w.config
 	changed.Rules = nil
 	if w.random.IntN(6) == 0 {
@@ -98,10 +101,10 @@ func (w *world) startWriter(once bool) {
 }
 
 func (w *world) startMaintain(i int, depth maintain.Depth) {
-	w.note("maintain %s at depth %d", lakeName(i), depth)
+	w.note("maintain %s at depth %d", w.audit.names[i], depth)
 	settings := w.config
 	w.commands = append(w.commands, w.launch(func(ctx context.Context, p *process) error {
-		_, err := maintain.Table(ctx, client{p}.catalog(), settings, lakeName(i), depth)
+		_, err := maintain.Table(ctx, client{p}.catalog(), settings, w.audit.names[i], depth)
 		if err == nil {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -115,11 +118,11 @@ func (w *world) requestReload(i int) error {
 	if w.lake.tables[ledgerName] == nil {
 		return nil
 	}
-	w.note("ask for a reload of %s", lakeName(i))
+	w.note("ask for a reload of %s", w.audit.names[i])
 	w.tally["reload"]++
 	w.reloads[i]++
 	_, err := w.lake.commit(ledgerName, nil, []table.Update{
-		table.NewSetPropertiesUpdate(iceberg.Properties{fmt.Sprint("lakefeed.reload.", w.step): lakeName(i).String()})})
+		table.NewSetPropertiesUpdate(iceberg.Properties{fmt.Sprint("lakefeed.reload.", w.step): w.audit.names[i].String()})})
 	return err
 }
 
@@ -198,17 +201,20 @@ func (w *world) finish() error {
 			return errors.New("the last run did not finish")
 		}
 	}
+	if w.audit.merge != nil {
+		return w.audit.finishMerged()
+	}
 	for i := range tableNames {
-		s := w.lake.tables[lakeName(i)].CurrentSnapshot()
+		s := w.lake.tables[w.audit.names[i]].CurrentSnapshot()
 		got, err := w.audit.rows(s)
 		if want := w.db.history[len(w.db.log)][i]; err != nil || !maps.Equal(got, want) {
-			return errors.Join(err, fmt.Errorf("table %s ends with %v, want %v", lakeName(i), got, want))
+			return errors.Join(err, fmt.Errorf("table %s ends with %v, want %v", w.audit.names[i], got, want))
 		}
 		if left := s.Summary.Properties["total-equality-deletes"]; left != "0" {
-			return fmt.Errorf("table %s ends with %s equality deletes", lakeName(i), left)
+			return fmt.Errorf("table %s ends with %s equality deletes", w.audit.names[i], left)
 		}
 		if w.reloads[i] == 0 && !w.config.Load.Consistent && len(w.audit.loads[i]) != 1 {
-			return fmt.Errorf("table %s was loaded %d times with no reason", lakeName(i), len(w.audit.loads[i]))
+			return fmt.Errorf("table %s was loaded %d times with no reason", w.audit.names[i], len(w.audit.loads[i]))
 		}
 	}
 	return nil

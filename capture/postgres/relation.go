@@ -166,10 +166,13 @@ func (s *source) readRelations(ctx context.Context, tx pgx.Tx, names []capture.N
 	if err != nil {
 		return nil, err
 	}
-	relations, oids, byOID := make([]*relation, len(classes)), make([]uint32, len(classes)), map[uint32]*relation{}
+	var oids []uint32
+	relations, byOID := make([]*relation, len(classes)), map[uint32]*relation{}
 	for i, c := range classes {
-		relations[i], oids[i] = &relation{class: c}, c.OID
-		byOID[c.OID] = relations[i]
+		if byOID[c.OID] == nil { // a stream may have a table twice
+			byOID[c.OID], oids = &relation{class: c}, append(oids, c.OID)
+		}
+		relations[i] = byOID[c.OID]
 	}
 
 	attributes, err := collect[attribute](ctx, tx, attributesSQL, oids)

@@ -73,12 +73,8 @@ func (f *filler) refetch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	head, err := f.source.Head(ctx)
-	if m := f.mirror; err == nil && m.load != nil {
-		m.load.high = checkpoint.Later(m.load.high, head)
-	} else if err == nil {
-		m.exactAfter = head
-	}
+	// A load does not wait for that: under constant writes it would never end.
+	f.mirror.exactAfter, err = f.source.Head(ctx)
 	return err
 }
 

@@ -147,7 +147,7 @@ func (c *committer) commit(ctx context.Context, m *mirror, step lake.Commit) err
 	step.Definition, step.KeepMain = m.stored.shape.Definition(), m.continues
 	step.Checkpoint = checkpoint.Checkpoint{Pipeline: c.Config.Name, Source: c.identity, Table: m.Label(),
 		Offset: m.position.String(), SourceTime: m.time, Exact: m.complete(), Nulled: m.nulled, Changelog: m.stored.counts}
-	if m.complete() && m.exactAfter != nil {
+	if m.exact && m.exactAfter != nil {
 		step.Checkpoint.Exact, step.Checkpoint.ExactAfter = false, m.exactAfter.String()
 	}
 	if m.load != nil {

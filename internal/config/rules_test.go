@@ -1,0 +1,40 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestWhichTargetsMerge(t *testing.T) {
+	c, err := read(t, `tables:
+  - {match: s.a, target: x.one}
+  - {match: s.b_*, target: x.many}
+  - {match: [s.c, s.d], target: x.listed}
+  - {match: s.e, target: x.shared}
+  - {match: s.f, target: x.shared}
+  - {match: "*", target: x.*}
+  - {match: t.*}`, Flags{LakeOnly: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []bool{false, true, true, true, true, false, false} {
+		if c.Rules[i].Merges != want {
+			t.Errorf("rule %d: Merges is %t", i, !want)
+		}
+	}
+}
+
+func TestBadRules(t *testing.T) {
+	t.Setenv(hashKeyVariable, "short")
+	for setting, want := range map[string]string{
+		"target: ../x.y": "not a lake table", "target: Sales.Orders": "lower-case", "target: orders": "namespace.table",
+		"mode: append": "mirror or changelog or both", "where: a = 1": `status == "paid"`, "key: [a, a]": "repeated",
+		"types: {a: decimal(38,10)}": "in quotes", `types: {a: "decimal(39,0)"}`: "not a type", "types: long": "a type for each column",
+		"columns: a, exclude_columns: b": "keep one", "hash_columns: a": hashKeyVariable, "retention: 30": "length of time", "exclude: a": "exclude_columns",
+	} {
+		_, err := read(t, "source.url: postgres://h/d\ntables: [{match: t, "+setting+"}]", Flags{})
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "pipeline.yaml:2") {
+			t.Errorf("%s: got %v, want the line and %q", setting, err, want)
+		}
+	}
+}
