@@ -39,3 +39,25 @@ func TestRetainRemovesExactlyTheOldRows(t *testing.T) {
 		}
 	}
 }
+
+func TestAdoptedFilesOutliveTheirBranch(t *testing.T) {
+	ctx, lake := t.Context(), newTable(t, testSchema)
+	must(t, lake.Commit(ctx, step(nil, writeSet(t, lake, nil, rows{1: "old"}))))
+	begin := step(&checkpoint.Load{}, writeSet(t, lake, nil, rows{2: "first"}))
+	begin.Restart = true
+	must(t, lake.Commit(ctx, begin))
+	must(t, lake.Commit(ctx, step(lake.History().Loading.Load, writeSet(t, lake, nil, rows{3: "second"}))))
+	all, err := lake.currentSnapshots(ctx)
+	must(t, err)
+	must(t, lake.expire(ctx, all[1:2], 0))
+
+	publish := step(nil)
+	publish.KeepMain = true
+	must(t, lake.Commit(ctx, publish))
+	_, err = lake.reap(ctx, time.Now())
+	must(t, err)
+	wantRows(t, lake, rows{1: "old", 2: "first", 3: "second"})
+	if all, err = lake.currentSnapshots(ctx); err != nil || len(all) != 2 || all[1].Parent != all[0].ID {
+		t.Errorf("the snapshots are %+v, %v, want main's two alone", all, err)
+	}
+}
