@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"lakefeed/buffer"
+	"lakefeed/checkpoint"
 )
 
 func TestRetainRemovesExactlyTheOldRows(t *testing.T) {
