@@ -29,13 +29,24 @@ func Tool(ctx context.Context, name string) (string, error) {
 	switch name {
 	case linterTool.program:
 		return linterTool.find(ctx)
+	case helmTool.program:
+		return helmTool.find(ctx)
+	case "promtool":
+		return findPromtool(ctx)
+	case goreleaserTool.program:
+		return goreleaserTool.find(ctx)
 	case "ruff", "mypy":
 		return pythonLinters.find(ctx, name)
 	}
-	return "", fmt.Errorf("unknown tool %q: the tools are %s, ruff and mypy", name, linterTool.program)
+	return "", fmt.Errorf("unknown tool %q: the tools are %s, ruff, mypy, helm, promtool and goreleaser", name, linterTool.program)
 }
 
 var pythonLinters = virtualenv{"python-linters", []string{"ruff==0.17.8", "mypy==2.5.0"}}
+
+var (
+	helmTool       = tool{program: "helm", need: "Helm", conda: "kubernetes-helm=4.2.0"}
+	goreleaserTool = tool{program: "goreleaser", need: "GoReleaser 2", conda: "goreleaser=2.11.2"}
+)
 
 var linterTool = tool{
 	program: "golangci-lint",

@@ -28,7 +28,7 @@ var layers = map[string]layer{
 	"capture": engine, "lake": engine,
 	"internal": application,
 	"cmd":      entry,
-	"testenv":  testCode, "e2e": testCode, "simulation": testCode, "benchmarks": testCode,
+	"testenv":  testCode, "e2e": testCode, "simulation": testCode, "benchmarks": testCode, "deploy": testCode,
 }
 
 // place is where a package of the module lies: lakefeed/<top>/<child>/...
