@@ -1,0 +1,56 @@
+# Prometheus rules for continuous pipelines. They group by namespace and pipeline, so that a new pod
+# does not start an alert's wait again.
+groups:
+  - name: lakefeed
+    rules:
+      # One rule for a process that is gone, restarts in a loop or cannot reach its source: separate
+      # rules would each be reset as a failing pod moves between those states.
+      - alert: LakefeedNotFollowing
+        expr: |
+          max by (namespace, pipeline) (last_over_time(lakefeed_following[1d]))
+          unless max by (namespace, pipeline) (lakefeed_following) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} is not following its source"
+          description: Read its log and run "lakefeed check". If the pipeline is retired, run "lakefeed teardown".
+
+      - alert: LakefeedRecoveryWindowLow
+        expr: max by (namespace, pipeline) (lakefeed_recovery_window_low) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source will soon drop log that {{ $labels.pipeline }} needs"
+          description: Make the source keep more log now, or the tables must be reloaded. "lakefeed status" shows what is left.
+
+      - alert: LakefeedLagging
+        expr: max by (namespace, pipeline) (lakefeed_lag_seconds) > 600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind its source"
+          description: If lakefeed_commit_step_seconds has grown, look at the catalog and storage. Otherwise add CPU or shards.
+
+      - alert: LakefeedTablesParked
+        expr: max by (namespace, pipeline) (lakefeed_parked_tables) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} has stopped updating {{ $value }} of its tables"
+          description: Run "lakefeed status" for each table's cause and fix.
+
+      - alert: LakefeedSourceRetainsLog
+        expr: max by (namespace, pipeline) (lakefeed_source_retained_bytes) > 10 * 2^30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source holds {{ $value | humanize1024 }}B of log for {{ $labels.pipeline }}"
+          description: Check the source's free disk, and look there for a transaction that has long been open.
+
+      - alert: LakefeedRetrying
+        expr: sum by (namespace, pipeline) (increase(lakefeed_retries_total[10m])) > 3
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} keeps failing and trying again"
+          description: Its log names the failing source, catalog or storage.
