@@ -1,6 +1,6 @@
 export CGO_ENABLED = 0
 
-.PHONY: build test test-quick lint demo bench
+.PHONY: build test test-quick lint demo bench release
 
 build:
 	go build -o bin/lakefeed ./cmd/lakefeed
@@ -26,3 +26,7 @@ demo: build
 
 bench:
 	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./benchmarks
+
+# Archives and .deb packages in dist/: make release VERSION=1.2.3
+release:
+	go run ./testenv/cmd/tool goreleaser release --snapshot --clean --timeout 2h
