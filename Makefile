@@ -20,6 +20,8 @@ lint:
 	go run ./testenv/cmd/tool ruff check --no-cache --extend-select ANN,B,I,UP testenv/scripts
 	go run ./testenv/cmd/tool ruff format --no-cache --check testenv/scripts
 	go run ./testenv/cmd/tool mypy --strict --ignore-missing-imports --cache-dir /dev/null testenv/scripts
+	go run ./testenv/cmd/tool deno lint internal/monitor/page
+	go run ./testenv/cmd/tool deno check internal/monitor/page/page.js
 
 demo: build
 	go run ./testenv/demo bin/lakefeed

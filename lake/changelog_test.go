@@ -50,6 +50,7 @@ func TestAdoptedFilesOutliveTheirBranch(t *testing.T) {
 	must(t, lake.Commit(ctx, step(lake.History().Loading.Load, writeSet(t, lake, nil, rows{3: "second"}))))
 	all, err := lake.currentSnapshots(ctx)
 	must(t, err)
+	all[1].superseded = time.Now().Add(-time.Minute)
 	must(t, lake.expire(ctx, all[1:2], 0))
 
 	publish := step(nil)

@@ -40,6 +40,9 @@ func (t *Table) readFile(ctx context.Context, f file, l *layout, memory int, rea
 	if err != nil {
 		return fmt.Errorf("read %s: %w", f.path, err)
 	}
+	if t.progress != nil && f.content == iceberg.EntryContentData {
+		t.progress(f.rows)
+	}
 	return nil
 }
 

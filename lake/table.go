@@ -54,7 +54,8 @@ type Table struct {
 	// seen is the count of the turn's commits that state has.
 	seen int64
 	// upkeep marks a view that follows the stream's commits, and is not fenced by them.
-	upkeep bool
+	upkeep   bool
+	progress func(rows int64)
 }
 
 // Open loads a table, or returns catalog.ErrNotFound. Bind or Reshape it before writing.

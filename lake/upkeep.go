@@ -21,6 +21,9 @@ var errOvertaken = errors.New("another commit replaced the files first")
 // beside the stream and beside other processes and engines. Each plans on its
 // own view of the table, and is dropped if a commit has overtaken it.
 type Upkeep struct {
+	// Progress, if set, is told the rows of each data file that a job has read.
+	Progress func(rows int64)
+
 	catalog *catalog.Catalog
 	name    catalog.Name
 	turn    *turn
@@ -37,7 +40,7 @@ func (t *Table) Upkeep(memory int, keep time.Duration) *Upkeep {
 
 // view returns the table as it is now, and its metadata.
 func (u *Upkeep) view(ctx context.Context) (*Table, table.Metadata, error) {
-	t := &Table{catalog: u.catalog, name: u.name, turn: u.turn, seen: u.turn.commits.Load(), upkeep: true}
+	t := &Table{catalog: u.catalog, name: u.name, turn: u.turn, seen: u.turn.commits.Load(), upkeep: true, progress: u.Progress}
 	metadata, err := u.catalog.Load(ctx, u.name)
 	if err == nil {
 		err = t.adopt(metadata)

@@ -104,7 +104,7 @@ func (w *world) startMaintain(i int, depth maintain.Depth) {
 	w.note("maintain %s at depth %d", w.audit.names[i], depth)
 	settings := w.config
 	w.commands = append(w.commands, w.launch(func(ctx context.Context, p *process) error {
-		_, err := maintain.Table(ctx, client{p}.catalog(), settings, w.audit.names[i], depth)
+		_, err := maintain.Table(ctx, client{p}.catalog(), settings, w.audit.names[i], depth, nil)
 		if err == nil {
 			p.mu.Lock()
 			defer p.mu.Unlock()

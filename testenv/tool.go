@@ -29,6 +29,8 @@ func Tool(ctx context.Context, name string) (string, error) {
 	switch name {
 	case linterTool.program:
 		return linterTool.find(ctx)
+	case denoTool.program:
+		return denoTool.find(ctx)
 	case helmTool.program:
 		return helmTool.find(ctx)
 	case "promtool":
@@ -38,7 +40,7 @@ func Tool(ctx context.Context, name string) (string, error) {
 	case "ruff", "mypy":
 		return pythonLinters.find(ctx, name)
 	}
-	return "", fmt.Errorf("unknown tool %q: the tools are %s, ruff, mypy, helm, promtool and goreleaser", name, linterTool.program)
+	return "", fmt.Errorf("unknown tool %q: the tools are %s, deno, ruff, mypy, helm, promtool and goreleaser", name, linterTool.program)
 }
 
 var pythonLinters = virtualenv{"python-linters", []string{"ruff==0.17.8", "mypy==2.5.0"}}

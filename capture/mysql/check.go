@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -111,17 +112,18 @@ const unfilter = "remove binlog-do-db and binlog-ignore-db from the server's con
 func (s *source) checkLog(ctx context.Context, k *checker, names []capture.Name) error {
 	if format := k.settings["binlog_format"]; format != "ROW" {
 		k.fail(fmt.Sprintf("binlog_format is %s, so the log lacks the changed rows", format),
-			k.setting("binlog_format", "ROW")+" then have the applications reconnect")
+			k.setting("binlog_format", "ROW")+" (on RDS in the parameter group) then have the applications reconnect")
 	}
 	if k.settings["log_bin"] != "ON" {
-		k.fail("the binary log is off", "put log_bin and a server_id in the server's configuration, remove skip-log-bin, and restart it")
+		k.fail("the binary log is off", "put log_bin and a server_id in the server's configuration, remove skip-log-bin, and restart it "+
+			"(on RDS turn automated backups on, on Cloud SQL point-in-time recovery)")
 		return nil
 	}
 	if image := k.settings["binlog_row_image"]; !strings.HasPrefix(image, "FULL") {
 		k.warn("source", fmt.Sprintf("binlog_row_image is %s, so updates are completed from the lake, and some changes cause a reload", image),
 			k.setting("binlog_row_image", "FULL"))
 	}
-	if err := k.checkReplica(); err != nil {
+	if err := cmp.Or(k.checkReplica(), k.checkRetention()); err != nil {
 		return err
 	}
 	status, err := k.logStatus()

@@ -111,6 +111,13 @@ var errNoTLS = errors.New("the server does not offer TLS, which the URL asks for
 func dialWith(ctx context.Context, e *endpoint, config *tls.Config) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.timeout)
 	defer cancel()
+	password := e.password
+	if e.signer != nil {
+		var err error
+		if password, err = e.signer.Token(ctx, e.address, e.user); err != nil {
+			return nil, err
+		}
+	}
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", e.address)
 	if err != nil {
 		return nil, classify(err)
@@ -118,7 +125,7 @@ func dialWith(ctx context.Context, e *endpoint, config *tls.Config) (*conn, erro
 	c := &conn{socket: socket}
 	stop := context.AfterFunc(ctx, c.abort)
 	greeted := &greeting{Conn: socket}
-	c.client, err = client.ConnectWithDialer(ctx, "tcp", e.address, e.user, e.password, "",
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", e.address, e.user, password, "",
 		func(context.Context, string, string) (net.Conn, error) { return greeted, nil },
 		func(made *client.Conn) error {
 			made.SetTLSConfig(config)

@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"lakefeed/capture/internal/rds"
 )
 
 // tlsMode is how much is asked of the connection, named as in the mysql client.
@@ -37,7 +39,8 @@ var tlsModes = map[string]tlsMode{
 type endpoint struct {
 	address        string
 	user, password string
-	database       string // "" for all
+	signer         *rds.Signer // nil with a password
+	database       string      // "" for all
 	timeout        time.Duration
 	mode           tlsMode
 	tls            *tls.Config // nil if disabled
@@ -86,6 +89,10 @@ func parseURL(text string) (*endpoint, error) {
 			e.user = value
 		case "password":
 			e.password = value
+		case rds.Setting:
+			if e.signer = new(rds.Signer); value != rds.IAM {
+				return nil, rds.ErrSetting
+			}
 		case "connecttimeout", "timeout":
 			if e.timeout, err = time.ParseDuration(value); err != nil {
 				e.timeout, err = time.ParseDuration(value + "s")
@@ -96,11 +103,17 @@ func parseURL(text string) (*endpoint, error) {
 		case "charset", "characterencoding", "useunicode", "parsetime", "loc", "servertimezone", "allowpublickeyretrieval":
 			// Pasted from an application's URL. They cannot change what is mirrored.
 		default:
-			return nil, errors.New("the URL has an unknown setting: the known ones are ssl-mode, ssl-ca, ssl-cert, ssl-key, connect-timeout, user and password")
+			return nil, errors.New("the URL has an unknown setting: the known ones are ssl-mode, ssl-ca, ssl-cert, ssl-key, connect-timeout, auth, user and password")
 		}
 	}
 	if e.user == "" {
 		return nil, errors.New("the URL names no user: write mysql://user:password@host:3306/database")
+	}
+	if e.signer != nil { // the token is sent as it is
+		if e.mode == tlsDisabled {
+			return nil, rds.ErrSetting
+		}
+		e.mode = max(e.mode, tlsRequired)
 	}
 	return e, e.configureTLS(u.Hostname(), ca, cert, key)
 }

@@ -23,6 +23,7 @@ type server struct {
 	Synchronous    string
 	Application    string
 	MayCreate      bool
+	SlotLimit      string
 }
 
 type findings []capture.Problem
@@ -45,7 +46,7 @@ func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.
 		SELECT current_user, current_database(), pg_is_in_recovery(), current_setting('wal_level'),
 		       current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
 		       current_setting('synchronous_standby_names'), current_setting('application_name'),
-		       has_database_privilege(current_database(), 'CREATE')`)
+		       has_database_privilege(current_database(), 'CREATE'), current_setting('max_slot_wal_keep_size')`)
 	if err != nil {
 		return nil, fmt.Errorf("read the source's settings: %w", err)
 	}
@@ -98,7 +99,11 @@ func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.
 func (s *source) checkServer(ctx context.Context, f *findings, srv server) {
 	if srv.WALLevel != "logical" {
 		f.add("source", "wal_level is "+srv.WALLevel+", not logical",
-			"ALTER SYSTEM SET wal_level = logical; then restart the server (on RDS set rds.logical_replication = 1)")
+			"ALTER SYSTEM SET wal_level = logical; then restart the server (on RDS set rds.logical_replication = 1, on Cloud SQL cloudsql.logical_decoding = on)")
+	}
+	if srv.SlotLimit == "-1" {
+		*f = append(*f, capture.Problem{Subject: "source", Warning: true, Fix: slotLimitFix,
+			Found: "max_slot_wal_keep_size is not set, so the slot of a pipeline that stays stopped can fill the server's disk"})
 	}
 	standbys := strings.FieldsFunc(srv.Synchronous, func(r rune) bool { return strings.ContainsRune(` ,()"`, r) })
 	if slices.ContainsFunc(standbys, func(name string) bool { return name == "*" || strings.EqualFold(name, srv.Application) }) {

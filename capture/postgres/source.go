@@ -11,6 +11,9 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"lakefeed/capture"
+	"lakefeed/capture/internal/rds"
 )
 
 // sessionSettings override whatever the server, database or role has set.
@@ -53,16 +57,37 @@ type source struct {
 
 // CheckURL returns an error if a postgres:// URL has a setting that is wrong.
 func CheckURL(url string) error {
-	if _, err := pgxpool.ParseConfig(url); err != nil {
-		return cmp.Or(errors.Unwrap(err), errors.New("it cannot be parsed")) // the outer error repeats the URL
+	_, err := parseURL(url)
+	return err
+}
+
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), errors.New("it cannot be parsed")) // the outer error repeats the URL
 	}
-	return nil
+	conn := config.ConnConfig
+	method, asked := conn.RuntimeParams[rds.Setting]
+	if delete(conn.RuntimeParams, rds.Setting); !asked {
+		return config, nil
+	}
+	// The token is sent as it is, so no attempt may go without TLS.
+	conn.Fallbacks = slices.DeleteFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
+	if method != rds.IAM || conn.TLSConfig == nil {
+		return nil, rds.ErrSetting
+	}
+	signer := new(rds.Signer)
+	config.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) (err error) {
+		c.Password, err = signer.Token(ctx, net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))), c.User)
+		return err
+	}
+	return config, nil
 }
 
 // Open connects to the database at a postgres:// URL. The pipeline's name is
 // that of its slot and its publication.
 func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.Source, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +118,14 @@ func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.
 func (s *source) Close() { s.pool.Close() }
 
 func (s *source) connectForReplication(ctx context.Context) (*pgconn.PgConn, error) {
-	config := s.pool.Config().ConnConfig.Config
-	config.RuntimeParams["replication"] = "database"
-	return pgconn.ConnectConfig(ctx, &config)
+	config := s.pool.Config()
+	if config.BeforeConnect != nil {
+		if err := config.BeforeConnect(ctx, config.ConnConfig); err != nil {
+			return nil, err
+		}
+	}
+	config.ConnConfig.RuntimeParams["replication"] = "database"
+	return pgconn.ConnectConfig(ctx, &config.ConnConfig.Config)
 }
 
 // Tables lists a partitioned table once, and leaves out the tables of extensions.

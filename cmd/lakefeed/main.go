@@ -17,12 +17,23 @@ import (
 
 	"lakefeed/catalog"
 	"lakefeed/internal/config"
+	"lakefeed/internal/progress"
 )
 
 const (
 	exitFailed = 1
 	exitUsage  = 2
 )
+
+// version is set by the linker in a release.
+var version string
+
+func versionText() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -32,20 +43,24 @@ func main() {
 
 // app is what the commands share.
 type app struct {
-	flags config.Flags
-	log   *slog.Logger
+	flags     config.Flags
+	logFormat string
+	log       *slog.Logger
+	bars      *progress.Bars // nil off a terminal
 	// started is set once the command line and the settings have been accepted.
 	started bool
 }
 
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	stderr = redactor{stderr}
-	a := &app{log: slog.New(slog.NewTextHandler(stderr, nil))}
+	a := new(app)
 	root := &cobra.Command{
 		Use:           "lakefeed",
 		Short:         "Copy database tables into Apache Iceberg and keep them current",
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		Version:       versionText(),
+
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.setUpOutput(stderr) },
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.flags.File, "config", "", "configuration `file` (default "+config.DefaultFile+", if it exists)")
@@ -54,20 +69,29 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.StringVar(&a.flags.Catalog, "catalog", "", "`URL` of the catalog: postgres://, http(s):// for REST, or glue:// (default SQLite in the warehouse)")
 	flags.StringArrayVar(&a.flags.Tables, "tables", nil, "`patterns` such as public.*,!public.tmp_* (default every table)")
 	flags.StringVar(&a.flags.Name, "name", "", "`name` of the pipeline, its slot, publication and ledger (default lakefeed)")
-	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.verifyCommand(), a.reloadCommand(), a.maintainCommand())
+	flags.StringVar(&a.flags.Shard, "shard", "", "take only the `i/n`'th share of the lake tables, with a slot and a ledger of its own")
+	flags.StringVar(&a.logFormat, "log-format", "text", "`format` of the log: text or json")
+	_ = root.RegisterFlagCompletionFunc("log-format", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	root.AddCommand(a.runCommand(), a.checkCommand(), a.statusCommand(), a.showCommand(), a.verifyCommand(), a.reloadCommand(), a.maintainCommand(),
+		a.teardownCommand(), a.schemaCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
-	root.SetErr(stderr)
+	root.SetErr(redactor{stderr})
 
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "lakefeed:", err)
+	inJSON := a.logFormat == "json" && a.log != nil
+	if inJSON {
+		a.log.Error("failed", "error", err)
+	} else {
+		fmt.Fprintln(redactor{stderr}, "lakefeed:", err)
+	}
 	if a.started {
 		return exitFailed
 	}
-	if invalid := new(config.Error); !errors.As(err, &invalid) {
+	if invalid := new(config.Error); !errors.As(err, &invalid) && !inJSON {
 		fmt.Fprintf(stderr, "See '%s --help'.\n", command.CommandPath())
 	}
 	return exitUsage
@@ -98,13 +122,4 @@ func (a *app) open(ctx context.Context, lakeOnly bool) (*config.Config, *catalog
 		err = fmt.Errorf("there is no lake at %s: run lakefeed first, or check --warehouse and --catalog", c.Lake.Warehouse)
 	}
 	return c, opened, err
-}
-
-// redactor is the last guard against a password in a message, such as a URL
-// that was given where no argument belongs.
-type redactor struct{ io.Writer }
-
-func (r redactor) Write(p []byte) (int, error) {
-	_, err := io.WriteString(r.Writer, config.Redact(string(p)))
-	return len(p), err
 }

@@ -50,7 +50,7 @@ func (a *app) maintainCommand() *cobra.Command {
 
 			var failures []error
 			for _, table := range slices.Compact(tables) {
-				r, err := maintain.Table(ctx, opened, c, parseName(table), depth)
+				r, err := maintain.Table(ctx, opened, c, parseName(table), depth, a.bars)
 				if err != nil {
 					if failures = append(failures, fmt.Errorf("lake table %s: %w", table, err)); ctx.Err() != nil {
 						break

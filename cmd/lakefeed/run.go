@@ -1,8 +1,12 @@
 package main
 
 import (
+	"net"
+
 	"github.com/spf13/cobra"
 
+	"lakefeed/capture"
+	"lakefeed/internal/monitor"
 	"lakefeed/internal/pipeline"
 )
 
@@ -21,13 +25,21 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ctx := command.Context()
-			source, err := a.openSource(ctx, c)
-			if err != nil {
+			ctx, p := command.Context(), &pipeline.Pipeline{Config: c, Log: a.log, Bars: a.bars}
+			if c.Listen != "" {
+				listener, err := net.Listen("tcp", c.Listen)
+				if err != nil {
+					return capture.Problem{Subject: "http.listen", Found: err.Error(), Fix: "choose an address of this machine whose port is free"}
+				}
+				p.Monitor = monitor.New(c.Name, int64(c.Memory))
+				defer p.Monitor.Serve(listener)()
+				a.log.Info("serving the status page and metrics", "address", "http://"+listener.Addr().String())
+			}
+			if p.Source, err = a.openSource(ctx, c); err != nil {
 				return err
 			}
-			defer source.Close()
-			return (&pipeline.Pipeline{Config: c, Source: source, Log: a.log}).Run(ctx, once)
+			defer p.Source.Close()
+			return p.Run(ctx, once)
 		},
 	}
 	command.Flags().BoolVar(&once, "once", false, "stop when the loads are published and the lake has all that the source had at the start")

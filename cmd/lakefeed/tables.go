@@ -37,7 +37,7 @@ func findInLedger(ledger *lake.Ledger, pipelineName, given string) (catalog.Name
 		return wanted, nil
 	}
 	if found = slices.Compact(found); len(found) != 1 {
-		return catalog.Name{}, fmt.Errorf("%q does not name one table: pipeline %s has [%s]", given, pipelineName, strings.Join(all, ", "))
+		return catalog.Name{}, fmt.Errorf("%q does not name one table: pipeline %s has [%s], and another shard's need --shard", given, pipelineName, strings.Join(all, ", "))
 	}
 	return found[0], nil
 }

@@ -33,7 +33,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			v := verify.Verifier{Config: c, Catalog: opened, MostKeys: int(limit)}
+			v := verify.Verifier{Config: c, Catalog: opened, Bars: a.bars, MostKeys: int(limit)}
 			if v.Only, err = findAllInLedger(ledger, c.Name, args); err != nil {
 				return err
 			}

@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	_ "embed" // for Schema
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,12 +17,19 @@ import (
 	"lakefeed/catalog"
 )
 
+// Schema is the JSON Schema of the file.
+//
+//go:embed schema.json
+var Schema []byte
+
 // DefaultFile is read if it exists and no other file is named.
 const DefaultFile = "lakefeed.yaml"
 
 // Config is one pipeline's settings, all valid.
 type Config struct {
+	// Name is the shard's, if there are several.
 	Name   string
+	Shard  Shard
 	Source Source
 	Load   Load
 	Lake   catalog.Options
@@ -31,6 +39,8 @@ type Config struct {
 	Memory          buffer.Budget
 	Maintenance     Maintenance
 	Rules           Rules
+	// Listen is http.listen, or "".
+	Listen string
 }
 
 // Maintenance says whether a run does upkeep, and how long snapshots are kept.
@@ -87,8 +97,8 @@ type Commit struct{ Interval, Timeout time.Duration }
 
 // Flags are the command line's settings, which override the file's.
 type Flags struct {
-	File, Name, Source, Warehouse, Catalog string
-	Tables                                 []string
+	File, Name, Shard, Source, Warehouse, Catalog string
+	Tables                                        []string
 	// LakeOnly is for commands that never connect to the source.
 	LakeOnly bool
 	// CheckURL returns an error if no source can open a URL with a known scheme.
@@ -133,6 +143,11 @@ func Read(flags Flags) (*Config, error) {
 	}
 	for _, o := range overrides {
 		r.apply(o.flag, o.key, o.values)
+	}
+	if flags.Shard != "" {
+		if err := c.setShard(flags.Shard); err != nil {
+			r.fail("--shard", err)
+		}
 	}
 	// To a REST catalog, a warehouse that is not on S3 is a name.
 	if !c.Lake.IsREST() && isLocal(c.Lake.Warehouse) && !filepath.IsAbs(c.Lake.Warehouse) {

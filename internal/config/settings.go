@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -91,10 +92,8 @@ var settings = slices.Concat([]setting{
 		return boolean(v)
 	}},
 	{key: "maintenance.keep", set: func(c *Config, v string) (err error) { c.Maintenance.Keep, err = duration(v); return err }},
+	{key: "http.listen", set: setListen},
 }, ruleSettings, restSettings, glueSettings)
-
-// unsupported are keys that must not be taken for a typing mistake, or ignored.
-var unsupported = []string{"http"}
 
 func findSetting(key string) *setting {
 	if i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key }); i >= 0 {
@@ -111,6 +110,9 @@ var (
 func setName(c *Config, v string) error {
 	if !validName.MatchString(v) {
 		return fmt.Errorf("%q cannot name a slot and a table: use up to 63 of a-z, 0-9 and _, starting with a letter", v)
+	}
+	if shardSuffix.MatchString(v) {
+		return fmt.Errorf("%q is how a shard is named: choose another name, or pass --shard", v)
 	}
 	c.Name = v
 	return nil
@@ -136,6 +138,15 @@ func setWarehouse(c *Config, v string) error {
 	default:
 		return fmt.Errorf("%s:// is no warehouse: name a folder, or s3://bucket/path with s3.endpoint in lake.properties", scheme)
 	}
+	return nil
+}
+
+func setListen(c *Config, v string) error {
+	_, port, err := net.SplitHostPort(v)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return fmt.Errorf(`%q is not host:port: write 127.0.0.1:8642, or ":8642" for every address`, v)
+	}
+	c.Listen = v
 	return nil
 }
 

@@ -16,6 +16,9 @@ func unknownKey(prefix, name string) error {
 	if !plainKey.MatchString(name) { // a missing space can make a key of a secret
 		return errors.New("this is not a key: put a space after the colon")
 	}
+	if strings.HasPrefix(name, "password") {
+		return fmt.Errorf("unknown key %s: the password goes in the URL, where ${NAME} takes it from the environment and ${file:/path} from a file", prefix+name)
+	}
 	var here []string
 	best, bestCost := "", len(name)/3+2
 	for _, s := range settings {

@@ -40,7 +40,7 @@ func sameDatabase(a, b string) bool {
 var (
 	passwordInURL   = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
 	passwordSetting = regexp.MustCompile(`(?i)(password=)[^\s&]*`)
-	variable        = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
+	variable        = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*|file:[^}]+)\}`)
 )
 
 // Redact hides the passwords of any URLs in a text.
@@ -48,20 +48,20 @@ func Redact(text string) string {
 	return passwordSetting.ReplaceAllString(passwordInURL.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
 }
 
-// expand replaces ${NAME} from the environment; $${NAME} stands for itself. A
-// variable in a URL's user or password is escaped, so that any password works.
+// expand replaces ${NAME} from the environment and ${file:PATH} from a file;
+// $${NAME} stands for itself. A variable in a URL's user or password is escaped, so that any password works.
 func expand(text string) (string, error) {
 	userStart, userEnd := strings.Index(text, "://"), strings.LastIndex(text, "@")
 	var out strings.Builder
 	done := 0
 	for _, m := range variable.FindAllStringSubmatchIndex(text, -1) {
 		name := text[m[2]:m[3]]
-		value, set := os.LookupEnv(name)
+		value, err := lookUp(name)
 		switch {
 		case text[m[0]+1] == '$':
 			value = text[m[0]+1 : m[1]]
-		case !set:
-			return "", fmt.Errorf("the environment variable %s is not set", name)
+		case err != nil:
+			return "", err
 		case userStart >= 0 && m[0] > userStart && (m[1] <= userEnd || strings.HasSuffix(text[:m[0]], "password=")):
 			value = strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
 		}
@@ -69,4 +69,16 @@ func expand(text string) (string, error) {
 		done = m[1]
 	}
 	return out.String() + text[done:], nil
+}
+
+func lookUp(name string) (string, error) {
+	if path, isFile := strings.CutPrefix(name, "file:"); isFile {
+		content, err := os.ReadFile(path)
+		return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
+	}
+	value, set := os.LookupEnv(name)
+	if !set {
+		return "", fmt.Errorf("the environment variable %s is not set", name)
+	}
+	return value, nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -112,8 +111,6 @@ func (r *reader) readSection(prefix string, section *yaml.Node, lines map[string
 			if !isNull(value) {
 				r.readSection(key+".", value, lines)
 			}
-		case slices.Contains(unsupported, key):
-			r.fail(place, fmt.Errorf("%s is not supported: remove it", key))
 		default:
 			r.fail(place, unknownKey(prefix, name.Value))
 		}

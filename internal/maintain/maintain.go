@@ -13,6 +13,7 @@ import (
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
+	"lakefeed/internal/progress"
 	"lakefeed/internal/rules"
 	"lakefeed/lake"
 )
@@ -37,7 +38,7 @@ type Result struct {
 }
 
 // Table does the upkeep of one lake table.
-func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, name catalog.Name, depth Depth) (r Result, err error) {
+func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, name catalog.Name, depth Depth, bars *progress.Bars) (r Result, err error) {
 	ledger, err := lake.OpenLedger(ctx, c, settings.Name)
 	if err != nil {
 		return r, err
@@ -58,6 +59,10 @@ func Table(ctx context.Context, c *catalog.Catalog, settings *config.Config, nam
 
 	r.Before = t.Stats()
 	upkeep := t.Upkeep(int(settings.Memory/2), settings.Maintenance.Keep)
+	// Most work reads each row once to resolve its deletes, and once to rewrite it.
+	job := bars.Job("maintaining "+name.String(), 0, 2*r.Before.DataRows)
+	defer job.End()
+	upkeep.Progress = job.Add
 	if err := Retain(ctx, upkeep, retentionOf(history.Latest(), ledger, settings, name)); err != nil {
 		return r, err
 	}

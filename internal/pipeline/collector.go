@@ -8,6 +8,7 @@ import (
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/monitor"
 	"lakefeed/internal/reading"
 	"lakefeed/lake"
 )
@@ -37,6 +38,7 @@ type collector struct {
 	ctx      context.Context // ends the waits of limit
 	limit    *reading.Limit
 	stream   capture.Stream
+	monitor  *monitor.Monitor
 	feeds    []feed
 	handover *handover
 	gone     <-chan struct{} // closed when the committer takes no more
@@ -67,7 +69,7 @@ type collector struct {
 
 func newCollector(ctx context.Context, from *committer, gone <-chan struct{}) *collector {
 	interval := from.Config.Commit.Interval
-	c := &collector{ctx: ctx, limit: from.limit, stream: from.stream, feeds: from.feeds, handover: from.handover, gone: gone,
+	c := &collector{ctx: ctx, limit: from.limit, stream: from.stream, monitor: from.Monitor, feeds: from.feeds, handover: from.handover, gone: gone,
 		budget: from.Config.Memory, interval: interval, deadline: time.Now().Add(interval),
 		tables: make([]filling, len(from.feeds)), position: from.position, handed: from.position}
 	for _, f := range c.feeds {
@@ -199,6 +201,9 @@ func (c *collector) Idle(position checkpoint.Position, at time.Time) error {
 	c.position = position
 	if c.changes == 0 { // a round with rows keeps the time of its last commit
 		c.time = at
+	}
+	if c.changes == 0 && len(c.handover.free) > 0 {
+		c.monitor.Current(at)
 	}
 	return c.consider()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"lakefeed/capture"
@@ -22,14 +23,16 @@ var errFinished = errors.New("finished")
 // acknowledged.
 type committer struct {
 	*run
-	stream   capture.Stream
-	mirrors  []*mirror
-	feeds    []feed
-	ledger   *lake.Ledger
-	identity string
-	handover *handover
-	keeper   *keeper // nil if upkeep is off
-	events   <-chan loadEvent
+	stream  capture.Stream
+	mirrors []*mirror
+	feeds   []feed
+	ledger  *lake.Ledger
+	// committed is what it holds.
+	committed atomic.Pointer[committedLedger]
+	identity  string
+	handover  *handover
+	keeper    *keeper // nil if upkeep is off
+	events    <-chan loadEvent
 	// idle are the ledger's rows for the tables that are parked or dropped.
 	idle []checkpoint.Entry
 	// position is where the last round ended, and time the source's clock there.
@@ -94,13 +97,15 @@ func (c *committer) requestRound() {
 }
 
 func (c *committer) commitRound(ctx context.Context, r round) error {
+	began := time.Now()
 	if err := c.stream.Verify(ctx); err != nil {
 		return during(ctx, "checking the source for changes that its log hides", err)
 	}
+	began = c.Monitor.Step("verify", began)
 	err := each(r.parts, func(p part) error {
 		return during(ctx, "writing the files of lake table "+p.mirror.Name.String(), p.mirror.blame(c.stage(ctx, p, r.open)))
 	})
-	if err != nil || r.end == nil {
+	if began = c.Monitor.Step("write", began); err != nil || r.end == nil {
 		return err
 	}
 
@@ -124,9 +129,12 @@ func (c *committer) commitRound(ctx context.Context, r round) error {
 	if err := each(changed, func(m *mirror) error { return c.commitStaged(ctx, m) }); err != nil {
 		return err
 	}
+	began = c.Monitor.Step("tables", began)
 	if err := c.commitLedger(ctx); err != nil {
 		return err
 	}
+	c.Monitor.Step("ledger", began)
+	c.Monitor.Changes(r.changes)
 	if c.setbacks.progress(); r.changes > 0 {
 		c.Log.Info("committed", "tables", len(changed), "changes", r.changes, "offset", r.end.String(), "lag", time.Since(r.time).Round(time.Millisecond))
 	}
@@ -170,6 +178,7 @@ func (c *committer) commitStaged(ctx context.Context, m *mirror) error {
 	if finished == m.load {
 		return nil
 	}
+	finished.job.End()
 	c.Log.Info("published", "table", m.Name.String(), "rows", finished.progress.Rows, "offset", m.position.String())
 	defer c.keeper.notePublished(m)
 	return m.blame(m.lake.Partition(ctx, m.PartitionBy()))
@@ -191,6 +200,8 @@ func (c *committer) commitLedger(ctx context.Context) error {
 	if err := c.ledger.Commit(ctx, ledger); err != nil {
 		return during(ctx, "committing the ledger", err)
 	}
+	c.committed.Store(&committedLedger{ledger, time.Now()})
+	c.report()
 	c.keeper.noteCut(c.mirrors)
 	c.stream.Acknowledge(c.position)
 	return nil

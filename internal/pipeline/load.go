@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"lakefeed/checkpoint"
+	"lakefeed/internal/progress"
 	"lakefeed/lake"
 )
 
@@ -32,6 +33,7 @@ type load struct {
 	over   bool
 	// seq is the next _seq that a worker may give a changelog's row.
 	seq atomic.Int64
+	job progress.Job
 }
 
 type earlyKeys struct {
@@ -115,6 +117,7 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 	if err != nil {
 		return during(ctx, "asking the source for its position", err)
 	}
+	defer c.report()
 	return each(read, func(m *mirror) error {
 		m.load.high, m.load.anyEarly, m.load.early = head, head, nil
 		var files []lake.FileSet

@@ -8,6 +8,8 @@ import (
 	"lakefeed/buffer"
 	"lakefeed/capture"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/monitor"
+	"lakefeed/internal/progress"
 	"lakefeed/internal/reading"
 	"lakefeed/internal/rules"
 	"lakefeed/lake"
@@ -38,11 +40,12 @@ type loadEvent struct {
 
 // loader reads chunks into files, one table after another, with several workers.
 type loader struct {
-	ctx    context.Context
-	source capture.Reader
-	limit  *reading.Limit
-	tables []loadingTable
-	events chan loadEvent
+	ctx     context.Context
+	source  capture.Reader
+	limit   *reading.Limit
+	monitor *monitor.Monitor
+	tables  []loadingTable
+	events  chan loadEvent
 
 	budget          buffer.Budget
 	workers, memory int
@@ -54,6 +57,7 @@ type loadingTable struct {
 	mirror *mirror
 	shape  *rules.Shape
 	seq    *atomic.Int64
+	job    progress.Job
 	chunks capture.Chunks
 	format lake.Format
 	// from is the load's progress when the session began.
@@ -67,7 +71,7 @@ type chunkJob struct {
 
 func newLoader(ctx context.Context, r *run, mirrors []*mirror, view capture.View) *loader {
 	workers := r.Config.Load.Workers
-	l := &loader{ctx: ctx, source: r.Source, limit: r.limit, events: make(chan loadEvent, 4*workers),
+	l := &loader{ctx: ctx, source: r.Source, limit: r.limit, monitor: r.Monitor, events: make(chan loadEvent, 4*workers),
 		budget: r.Config.Memory, workers: workers, memory: r.Config.Memory.Loader(workers), chunkRows: r.Config.Load.ChunkRows}
 	for _, m := range mirrors {
 		if m.load != nil {
@@ -75,6 +79,8 @@ func newLoader(ctx context.Context, r *run, mirrors []*mirror, view capture.View
 			if t.from.View {
 				t.chunks = view
 			}
+			t.job = r.Bars.Job("loading "+m.Name.String(), t.from.Rows, t.from.Estimate)
+			m.load.job = t.job
 			t.ctx, m.load.cancel = context.WithCancel(ctx)
 			l.tables = append(l.tables, t)
 		}
@@ -154,6 +160,8 @@ func (l *loader) read(job chunkJob) (loadEvent, error) {
 	w := t.format.NewWriter(t.ctx, l.memory/2)
 	defer w.Abort()
 	rows, flush := reading.Batched(shard.Input, min(l.memory/8, mostChunkBatch), func(r *buffer.Record) error {
+		t.job.Add(int64(r.Len()))
+		l.monitor.Loaded(r.Len())
 		applied, err := shard.Apply(r)
 		if err != nil {
 			return err

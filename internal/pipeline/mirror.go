@@ -63,7 +63,7 @@ func newMirror(t *plannedTable, unloaded checkpoint.Position) *mirror {
 	case resume != nil:
 		m.state, m.after, m.time, m.nulled = state{t.held, resume.Changelog}, t.start.After, resume.SourceTime, resume.Nulled
 		m.exact = m.exact && t.held.Inexact() == "" && (resume.Exact || resume.Load != nil || resume.ExactAfter != "")
-		m.noted = t.held.Definition() != t.lake.Definition(resume)
+		m.noted = t.handedOver || t.held.Definition() != t.lake.Definition(resume)
 		if t.entry != nil && t.entry.SourceTime.After(m.time) {
 			m.time = t.entry.SourceTime
 		}

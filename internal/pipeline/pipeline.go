@@ -17,6 +17,8 @@ import (
 	"lakefeed/capture"
 	"lakefeed/catalog"
 	"lakefeed/internal/config"
+	"lakefeed/internal/monitor"
+	"lakefeed/internal/progress"
 	"lakefeed/internal/reading"
 )
 
@@ -36,6 +38,9 @@ type Pipeline struct {
 	Log    *slog.Logger
 	// Catalog, if set, is used in place of Config.Lake, and is left open.
 	Catalog *catalog.Catalog
+	// Monitor and Bars may be nil.
+	Monitor *monitor.Monitor
+	Bars    *progress.Bars
 }
 
 // Run mirrors the source until ctx ends, when it commits what is whole and
@@ -96,7 +101,8 @@ func newRun(p *Pipeline) *run {
 	r := &run{Pipeline: p, catalog: p.Catalog, limit: reading.NewLimit(p.Config.Source), stale: map[subject]string{},
 		restarts: map[subject]int{}, badRows: map[capture.Name]capture.Problem{}, logged: map[capture.Problem]bool{}}
 	if p.Config.Source.Start.Mode == config.Snapshot && p.Source != nil {
-		r.Pipeline, r.once = &Pipeline{Config: p.Config, Source: copySource{p.Source}, Log: p.Log, Catalog: p.Catalog}, true
+		r.Pipeline = new(*p)
+		r.Source, r.once = copySource{p.Source}, true
 	}
 	return r
 }

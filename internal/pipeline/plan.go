@@ -60,6 +60,8 @@ type plannedTable struct {
 	lake        *lake.Table       // nil if it does not exist yet
 	entry       *checkpoint.Entry // nil if the ledger has none
 	start       checkpoint.Start
+	// handedOver says that another shard had the table.
+	handedOver bool
 	// cause is set if the table is parked, and problem is the first that it has.
 	cause   checkpoint.Cause
 	problem capture.Problem
@@ -118,7 +120,7 @@ func (p *plan) err() error {
 	switch {
 	case p.refused:
 		return refusal{p.problems.Serious()}
-	case p.problems.stopsAll(), p.stored() == nil && len(p.active()) == 0:
+	case p.problems.stopsAll(), p.stored() == nil && len(p.tables) > 0 && len(p.active()) == 0:
 		return p.problems.Serious()
 	}
 	return nil

@@ -63,6 +63,7 @@ func (r *run) recover(ctx context.Context, err error) bool {
 	if !r.setbacks.allow(away, r.Config.Commit.Timeout, max(2*r.Config.Commit.Interval, time.Minute)) {
 		return false
 	}
+	r.Monitor.Retried()
 	r.Log.Warn(message, "error", err)
 	return true
 }

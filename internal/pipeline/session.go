@@ -25,6 +25,9 @@ func (r *run) session(ctx context.Context) error {
 		return err
 	}
 	c := &committer{run: r, ledger: p.ledger, identity: p.log.Source(), idle: p.idle(), handover: newHandover(), time: time.Now()}
+	if stored := p.stored(); stored != nil && !stored.SourceTime.IsZero() {
+		c.time = stored.SourceTime
+	}
 	view, err := c.place(ctx, p, unloaded)
 	closeView := sync.OnceFunc(func() {
 		if view != nil {
@@ -57,6 +60,8 @@ func (r *run) session(ctx context.Context) error {
 	}
 	r.followed = true
 	r.setbacks.resumed()
+	r.Monitor.Following(true)
+	defer r.Monitor.Following(false)
 	r.Log.Info("following the source", "tables", len(c.mirrors), "offset", c.position.String())
 
 	if err = c.serve(ctx, committing, p, view, closeView); err == nil && ctx.Err() == nil {
@@ -94,13 +99,21 @@ func (r *run) prepare(ctx context.Context) (p *plan, unloaded checkpoint.Positio
 		switch {
 		case r.logged[problem]:
 		case problem.Warning:
-			r.Log.Warn(problem.Subject + ": " + problem.Found)
+			r.warn(problem)
 		default:
 			r.Log.Error("parked", "table", problem.Table.String(), "problem", problem.Found, "fix", problem.Fix)
 		}
 		r.logged[problem] = true
 	}
 	return p, unloaded, nil
+}
+
+func (r *run) warn(problem capture.Problem) {
+	if problem.Fix == "" {
+		r.Log.Warn(problem.Subject + ": " + problem.Found)
+	} else {
+		r.Log.Warn(problem.Subject+": "+problem.Found, "fix", problem.Fix)
+	}
 }
 
 // claim makes sure that the pipeline is this process's to run. One that comes
@@ -119,6 +132,9 @@ func (r *run) claim(ctx context.Context) error {
 		return err
 	}
 	if problems := r.checkLake(ctx); len(problems) > 0 {
+		if p, err := r.survey(ctx); err == nil { // so that one run names them all
+			problems = append(problems, p.problems.Serious()...)
+		}
 		return errors.Join(ctx.Err(), problems)
 	}
 	return nil
@@ -271,6 +287,7 @@ func (c *committer) serve(stop, committing context.Context, p *plan, view captur
 		closeView() // it is a long transaction at the source
 	})
 	parts.Go(func() { c.keeper.run(reading) })
+	parts.Go(func() { c.watchWindow(reading) })
 	parts.Go(func() {
 		if !c.once && c.watch(reading, p) {
 			close(outdated)
@@ -286,6 +303,9 @@ func (c *committer) serve(stop, committing context.Context, p *plan, view captur
 	close(gone)
 	stopReading()
 	parts.Wait()
+	for _, t := range l.tables {
+		t.job.End()
+	}
 	switch {
 	case errors.Is(err, errFinished):
 		return nil

@@ -93,7 +93,7 @@ func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error)
 		return nil, err
 	}
 	names, unmatched := r.Config.Source.Tables.Select(all)
-	p.selected, p.exists = names, map[capture.Name]bool{}
+	p.selected, p.exists = rules.Share(r.Config, names), map[capture.Name]bool{}
 	for _, name := range all {
 		p.exists[name] = true
 	}
@@ -113,7 +113,7 @@ func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error)
 			Found: "no table is selected", Fix: "check the database in source.url, and source.tables"})
 	}
 	if !hasRun {
-		return names, nil
+		return p.selected, nil
 	}
 	selected := map[string]bool{} // by every table of the source
 	for _, name := range all {
@@ -136,7 +136,7 @@ func (r *run) selectTables(ctx context.Context, p *plan) ([]capture.Name, error)
 		}
 		p.problems = append(p.problems, warning)
 	}
-	return names, nil
+	return p.selected, nil
 }
 
 func (r *run) openTables(ctx context.Context, p *plan) error {
@@ -206,7 +206,11 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 			continue
 		}
 		name := t.Tables[0].Name
-		t.start, err = checkpoint.Resume(checkpoint.Table{Pipeline: r.Config.Name, SourceTable: t.Label(),
+		owner := r.Config.Name
+		if latest := t.lake.History().Latest(); latest != nil && r.Config.IsSibling(latest.Pipeline) {
+			owner, t.handedOver, t.entry = latest.Pipeline, true, nil
+		}
+		t.start, err = checkpoint.Resume(checkpoint.Table{Pipeline: owner, SourceTable: t.Label(),
 			History: t.lake.History(), Entry: t.entry}, p.log)
 		lost := errors.Is(err, checkpoint.ErrLostPosition)
 		switch {
@@ -261,6 +265,8 @@ func (r *run) decideOnSchema(p *plan, t *plannedTable) {
 	}
 	switch {
 	case reason == "":
+	case t.handedOver:
+		t.start = checkpoint.Start{Reason: "it has come from another shard"}
 	case atSource && park && t.lake.History().Copy != nil:
 		p.park(t, checkpoint.BySchemaChange, capture.TableProblem(name, reason+", and on_schema_change is park", "run lakefeed reload "+t.Name.String()))
 	default:

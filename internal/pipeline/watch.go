@@ -7,6 +7,7 @@ import (
 
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
+	"lakefeed/internal/rules"
 )
 
 // watch returns true when there is a reason to plan again that the stream does
@@ -41,7 +42,7 @@ func (r *run) outdated(ctx context.Context, p *plan) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if selected, _ := r.Config.Source.Tables.Select(all); !slices.Equal(selected, p.selected) {
+	if selected, _ := r.Config.Source.Tables.Select(all); !slices.Equal(rules.Share(r.Config, selected), p.selected) {
 		return true, nil
 	}
 

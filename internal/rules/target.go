@@ -84,6 +84,12 @@ func nameFor(rule config.Rule, source capture.Name) catalog.Name {
 	return rule.Target
 }
 
+// Share returns the tables that are the shard's. A merge, and a mirror and its
+// changelog, stay together.
+func Share(c *config.Config, names []capture.Name) []capture.Name {
+	return slices.DeleteFunc(slices.Clone(names), func(name capture.Name) bool { return !c.Shard.Has(nameFor(c.Rules.For(name), name).String()) })
+}
+
 // Label is what its checkpoints give as the source table.
 func (t *Target) Label() string {
 	if t.Merged {

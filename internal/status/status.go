@@ -24,6 +24,10 @@ type Status struct {
 	Source   string `json:"source"`
 	// Offset is the position that every table has reached.
 	Offset string `json:"offset"`
+	// SourceTime is the source's clock there.
+	SourceTime time.Time `json:"source_time,omitzero"`
+	// Window is nil if the source could not be asked.
+	Window *Window `json:"recovery_window,omitempty"`
 	// UpdatedAt is when the ledger was last committed.
 	UpdatedAt time.Time `json:"updated_at"`
 	Tables    []Table   `json:"tables"`
@@ -70,41 +74,55 @@ func Read(ctx context.Context, c *catalog.Catalog, pipeline string) (*Status, er
 	if ledger.Stored == nil {
 		return nil, fmt.Errorf("this lake has no ledger of a pipeline named %q: run it first, or check name", pipeline)
 	}
-	s := &Status{Pipeline: pipeline, Source: ledger.Stored.Source, Offset: ledger.Stored.Offset,
-		UpdatedAt: ledger.Updated.UTC(), Tables: make([]Table, len(ledger.Stored.Entries))}
+	s := new(Of(*ledger.Stored, ledger.Updated))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(8)
 	for i, e := range ledger.Stored.Entries {
-		g.Go(func() (err error) {
-			s.Tables[i], err = readTable(ctx, c, e, ledger.Updated)
-			return err
+		g.Go(func() error {
+			return s.Tables[i].read(ctx, c, e)
 		})
 	}
 	return s, g.Wait()
 }
 
-func readTable(ctx context.Context, c *catalog.Catalog, e checkpoint.Entry, updated time.Time) (Table, error) {
-	out := Table{Name: e.Table, SourceTable: e.SourceTable, Phase: e.Phase, Offset: e.Offset, SourceTime: e.SourceTime, Problem: e.Problem, Fix: e.Fix}
-	if e.CommitID == "" {
-		return out, nil // parked before its first load
+// Of returns what a ledger that was committed at a time says, a table for each entry.
+func Of(ledger checkpoint.Ledger, updated time.Time) Status {
+	s := Status{Pipeline: ledger.Pipeline, Source: ledger.Source, Offset: ledger.Offset, SourceTime: ledger.SourceTime.UTC(),
+		UpdatedAt: updated.UTC(), Tables: make([]Table, len(ledger.Entries))}
+	for i, e := range ledger.Entries {
+		s.Tables[i] = Table{Name: e.Table, SourceTable: e.SourceTable, Phase: e.Phase, Offset: e.Offset, SourceTime: e.SourceTime.UTC(), Problem: e.Problem, Fix: e.Fix}
+		if e.CommitID != "" {
+			s.Tables[i].LagSeconds = max(updated.Sub(e.SourceTime), 0).Round(time.Millisecond).Seconds()
+		}
 	}
-	out.LagSeconds = max(updated.Sub(e.SourceTime), 0).Round(time.Millisecond).Seconds()
+	return s
+}
+
+func (out *Table) read(ctx context.Context, c *catalog.Catalog, e checkpoint.Entry) error {
+	if e.CommitID == "" {
+		return nil // parked before its first load
+	}
 	namespace, name, _ := strings.Cut(e.Table, ".")
 	t, err := lake.Open(ctx, c, catalog.Name{Namespace: namespace, Table: name})
 	if errors.Is(err, catalog.ErrNotFound) || err == nil && t.History().Latest() == nil {
 		out.Phase = missing
-		return out, nil
+		return nil
 	}
-	if err != nil {
-		return out, err
+	if err == nil {
+		out.Fill(t, e)
 	}
+	return err
+}
+
+// Fill adds what the lake table, which has a checkpoint, says of itself.
+func (out *Table) Fill(t *lake.Table, e checkpoint.Entry) {
 	history, stats := t.History(), t.Stats()
 	latest := history.Latest()
 	out.SnapshotID, out.NulledValues = stats.SnapshotID, latest.Nulled
 	out.Exact = history.Copy != nil && history.Copy.Exact && history.Tampered() == ""
 	out.DataRows, out.DeleteRows, out.DataFiles, out.DeleteFiles = stats.DataRows, stats.DeleteRows, stats.DataFiles, stats.DeleteFiles
 	if e.Phase == checkpoint.Parked || e.Phase == checkpoint.Dropped {
-		return out, nil
+		return
 	}
 	if latest.CommitID != e.CommitID { // the table is the authority, and is ahead
 		out.Phase, out.Offset, out.SourceTime = checkpoint.Streaming, latest.Offset, latest.SourceTime
@@ -112,5 +130,4 @@ func readTable(ctx context.Context, c *catalog.Catalog, e checkpoint.Entry, upda
 	if load := latest.Load; load != nil {
 		out.Phase, out.Load = checkpoint.Loading, &Load{Chunks: load.Chunks, Rows: load.Rows, EstimatedRows: load.Estimate}
 	}
-	return out, nil
 }

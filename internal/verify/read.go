@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,12 +19,32 @@ import (
 // batchSize keeps a batch within the processor's cache.
 const batchSize = 1 << 20
 
+// read takes a table's rows from the lake, and then from the source.
+func (v *Verifier) read(ctx context.Context, source capture.Source, t *subject, s *spill, limit *reading.Limit) error {
+	stored := t.lake.Stats()
+	t.job = v.Bars.Job("verifying "+t.result.Name, 0, stored.DataRows+max(stored.DataRows-stored.DeleteRows, t.Rows()))
+	defer t.job.End()
+	if err := v.readLake(ctx, t, s); err != nil {
+		return fmt.Errorf("read lake table %s: %w", t.result.Name, err)
+	}
+	for _, shard := range t.held.Shards {
+		if shard.Gone {
+			continue
+		}
+		if err := v.readSource(ctx, source, t, shard, s, limit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (v *Verifier) readLake(ctx context.Context, t *subject, s *spill) error {
 	return t.lake.Scan(ctx, int(v.Config.Memory/4), lake.Visitor{
 		Deletes: func(r *buffer.Record, sequence int64) error {
 			return s.add(t.index, lakeDelete, sequence, rules.Rows{Record: r})
 		},
 		Rows: func(r *buffer.Record, sequence int64) error {
+			t.job.Add(int64(r.Len()))
 			return s.add(t.index, lakeRow, sequence, rules.Rows{Record: r})
 		},
 	})
@@ -44,6 +65,7 @@ func (v *Verifier) readSource(ctx context.Context, source capture.Source, t *sub
 		cursor = next
 		workers.Go(func() error {
 			rows, flush := reading.Batched(shard.Input, batchSize, func(r *buffer.Record) error {
+				t.job.Add(int64(r.Len()))
 				applied, err := shard.Apply(r)
 				if err != nil {
 					return err

@@ -18,6 +18,7 @@ import (
 	"lakefeed/catalog"
 	"lakefeed/checkpoint"
 	"lakefeed/internal/config"
+	"lakefeed/internal/progress"
 	"lakefeed/internal/reading"
 	"lakefeed/internal/rules"
 	"lakefeed/lake"
@@ -28,6 +29,7 @@ type Verifier struct {
 	Config  *config.Config
 	Source  capture.Source
 	Catalog *catalog.Catalog
+	Bars    *progress.Bars
 	// Only has the lake tables to compare, or is empty for all.
 	Only []string
 	// MostKeys is how many differing keys of a table are named.
@@ -40,6 +42,7 @@ type subject struct {
 	// index names it in the spill.
 	index uint32
 	*rules.Target
+	job  progress.Job
 	lake *lake.Table
 	// held is the table at the position after.
 	held  *rules.Shape
@@ -88,16 +91,8 @@ func (v *Verifier) pass(ctx context.Context, skipped map[capture.Name]string) (*
 	}
 	limit := reading.NewLimit(v.Config.Source)
 	for _, t := range subjects {
-		if err := v.readLake(ctx, t, s); err != nil {
-			return nil, fmt.Errorf("read lake table %s: %w", t.result.Name, err)
-		}
-		for _, shard := range t.held.Shards {
-			if shard.Gone {
-				continue
-			}
-			if err := v.readSource(ctx, source, t, shard, s, limit); err != nil {
-				return nil, err
-			}
+		if err := v.read(ctx, source, t, s, limit); err != nil {
+			return nil, err
 		}
 	}
 	if withLog {
@@ -121,6 +116,7 @@ func (v *Verifier) survey(ctx context.Context, source capture.Source, withLog bo
 		return nil, nil, err
 	}
 	names, _ := v.Config.Source.Tables.Select(all)
+	names = rules.Share(v.Config, names)
 	tables, err := source.Describe(ctx, names)
 	if err != nil {
 		return nil, nil, err

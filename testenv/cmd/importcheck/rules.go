@@ -39,7 +39,7 @@ func locate(path string) place {
 	return place{top: parts[1], child: parts[2]}
 }
 
-func (p place) isSource() bool { return p.top == "capture" && p.child != "" }
+func (p place) isSource() bool { return p.top == "capture" && p.child != "" && p.child != "internal" }
 
 // check returns what is wrong with one package of the module.
 func check(path string, imports []string) []string {

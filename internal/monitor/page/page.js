@@ -1,0 +1,108 @@
+// @ts-check
+/// <reference lib="dom" />
+
+// Names come from the source, so all text goes in as text and never as markup.
+
+/**
+ * @typedef {{ at: string, seconds: number }} Sample
+ * @typedef {{ held_bytes: number, left_seconds?: number, left_bytes?: number, warning?: string }} Recovery
+ * @typedef {{ name: string, source_table: string, phase: string, exact: boolean, problem?: string, fix?: string, data_rows: number,
+ *   delete_rows: number, data_files: number, delete_files: number, load?: { rows: number, estimated_rows: number } }} Table
+ * @typedef {{ pipeline: string, offset: string, following: boolean, lag_seconds: number, lag_history: Sample[] | null,
+ *   recovery_window?: Recovery, tables: Table[] }} Status
+ */
+
+/** @param {string} id */
+const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string} tag @param {string} className @param {(Node | string)[]} children */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** @param {number} value @param {[number, string][]} units */
+function scaled(value, units) {
+  const [size, unit] = units.findLast(([size]) => value >= size) ?? units[0];
+  return `${(value / size).toLocaleString("en", { maximumFractionDigits: 1 })} ${unit}`;
+}
+
+/** @param {number} seconds */
+const duration = (seconds) => scaled(seconds, [[1, "s"], [60, "min"], [3600, "h"], [86400, "days"]]);
+/** @param {number} bytes */
+const size = (bytes) => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB"].map((unit, i) => [1024 ** i, unit]));
+/** @param {number} n */
+const count = (n) => n.toLocaleString("en");
+
+/** @param {Table} table */
+function note(table) {
+  if (table.problem) return [table.problem + (table.fix ? `; fix: ${table.fix}` : "")];
+  if (!table.load) return [table.exact ? "" : "not exact"];
+  const { rows, estimated_rows: estimate } = table.load;
+  const bar = document.createElement("progress");
+  if (!estimate) return [bar, `${count(rows)} rows`];
+  bar.value = Math.min(rows / estimate, 1);
+  return [bar, `${count(rows)} of about ${count(estimate)} rows`];
+}
+
+/** @param {Table} table */
+function row(table) {
+  const numbers = [table.data_rows, table.delete_rows, table.data_files + table.delete_files];
+  return element("tr", "", element("td", "", table.name), element("td", "", table.source_table),
+    element("td", "", element("span", `badge ${table.phase}`, table.phase)),
+    ...numbers.map((n) => element("td", "number", count(n))), element("td", "", ...note(table)));
+}
+
+/** @param {Sample[]} samples */
+function chart(samples) {
+  const top = Math.max(1, ...samples.map((s) => s.seconds));
+  const first = Date.parse(samples[0].at);
+  const span = Math.max(Date.parse(samples[samples.length - 1].at) - first, 1000);
+  const points = samples.map((s) => `${60 + 940 * (Date.parse(s.at) - first) / span},${130 - 120 * s.seconds / top}`);
+  byId("line").setAttribute("points", points.join(" "));
+  byId("top").textContent = duration(top);
+  byId("since").textContent = `${duration(span / 1000)} ago`;
+}
+
+/** @param {Recovery | undefined} recovery */
+function room(recovery) {
+  if (!recovery) return "unknown";
+  if (recovery.left_seconds !== undefined) return duration(recovery.left_seconds);
+  return recovery.left_bytes === undefined ? "no limit" : size(recovery.left_bytes);
+}
+
+/** @param {string} text @param {string} className */
+function state(text, className) {
+  Object.assign(byId("state"), { textContent: text, className: `badge ${className}` });
+}
+
+/** @param {Status} status */
+function show(status) {
+  const recovery = status.recovery_window;
+  const parked = status.tables.filter((table) => table.phase === "parked").length;
+  const texts = {
+    pipeline: status.pipeline, offset: status.offset, lag: duration(status.lag_seconds),
+    count: count(status.tables.length) + (parked ? `, ${parked} parked` : ""),
+    window: room(recovery), held: recovery ? size(recovery.held_bytes) : "unknown", warning: recovery?.warning ?? "",
+  };
+  for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
+  document.title = `lakefeed ${status.pipeline}`;
+  byId("warning").hidden = !texts.warning;
+  byId("tables").replaceChildren(...status.tables.map(row));
+  if (status.following) state("following", "following");
+  else state("not following", "stopped");
+  if (status.lag_history?.length) chart(status.lag_history);
+}
+
+async function refresh() {
+  try {
+    show(await (await fetch("api/status")).json());
+  } catch {
+    state("no answer", "stopped");
+  }
+  setTimeout(refresh, 2000);
+}
+
+refresh();
