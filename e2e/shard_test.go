@@ -81,7 +81,7 @@ func testShards(t *testing.T, d *dialect) {
 	// Shard 3 is still running when the others take its tables.
 	old := p.launch("run", "--shard", "0/3")
 	old.awaitLog("committed", 1)
-	taker := p.start()
+	taker := p.launch("run")
 	eventually(t, func() error {
 		select {
 		case <-old.exited:
@@ -96,7 +96,7 @@ func testShards(t *testing.T, d *dialect) {
 	writes.stop()
 	owners(1)
 	lake.equal(tables...)
-	p.launch("run", "--once", "--shard", "50/50").exits(0, "tables=0")
+	p.launch("run", "--once", "--shard", "49/50").exits(0, "tables=0")
 	p.launch("run", "--shard", "4/3").exits(2, "from 1 to n")
 }
 

@@ -35,7 +35,7 @@ func TestOnATerminal(t *testing.T) {
 	p := onDisk(db, "load.chunk_rows: 200", "source.read_limit.rows_per_second: 2000", "maintenance.enabled: false")
 	wantBar := func(job string, args ...string) string {
 		drawn := p.onTerminal("", args...)
-		if !regexp.MustCompile(job + " " + db.schema + `\.t \[[=>-]+\] +[\d,]+ rows, [\d,]+/s, \d+s left`).MatchString(drawn) {
+		if !regexp.MustCompile(job + " " + db.schema + `\.t +\[[=>-]+\] +[\d,]+ rows, [\d,]+/s, \d+s left`).MatchString(drawn) {
 			t.Errorf("%s drew no bar:\n%s", args[0], drawn)
 		}
 		return drawn

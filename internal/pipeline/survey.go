@@ -196,6 +196,8 @@ func (r *run) checkTables(p *plan) {
 	}
 }
 
+const fromAnotherShard = "it has come from another shard"
+
 // decide sets each table's start from the source's log as it is now.
 func (r *run) decide(ctx context.Context, p *plan) (err error) {
 	if p.log, err = r.Source.Log(ctx); err != nil {
@@ -228,6 +230,8 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 				fix += ", or set source.on_lost_position: reload"
 			}
 			p.problems, p.refused = append(p.problems, capture.Problem{Subject: "table " + name.String(), Found: err.Error(), Fix: fix}), true
+		case t.handedOver && t.start.Resume == nil:
+			t.start.Reason = fromAnotherShard
 		default:
 			r.decideOnSchema(p, t)
 		}
@@ -266,7 +270,7 @@ func (r *run) decideOnSchema(p *plan, t *plannedTable) {
 	switch {
 	case reason == "":
 	case t.handedOver:
-		t.start = checkpoint.Start{Reason: "it has come from another shard"}
+		t.start = checkpoint.Start{Reason: fromAnotherShard}
 	case atSource && park && t.lake.History().Copy != nil:
 		p.park(t, checkpoint.BySchemaChange, capture.TableProblem(name, reason+", and on_schema_change is park", "run lakefeed reload "+t.Name.String()))
 	default:
