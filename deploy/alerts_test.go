@@ -3,10 +3,11 @@
 package deploy
 
 import (
+	"fmt"
 	"os"
 	"reflect"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -51,11 +52,17 @@ func wantAlertMetrics(t *testing.T, p *pod) {
 	for _, group := range readAlerts(t) {
 		for _, rule := range group.Rules {
 			for _, name := range regexp.MustCompile(`lakefeed_\w+`).FindAllString(rule.Expr, -1) {
-				series = append(series, "\n"+name+`{pipeline="shop"}`)
+				series = append(series, name+`{pipeline="shop"}`)
 			}
 		}
 	}
-	metrics, err := p.fetch("http", "/metrics")
-	must(t, err)
-	wantText(t, metrics, slices.Compact(series)...)
+	eventually(t, func() error { // some appear only once the source has been asked
+		metrics, err := p.fetch("http", "/metrics")
+		for _, s := range series {
+			if err == nil && !strings.Contains(metrics, "\n"+s) {
+				return fmt.Errorf("the pod does not serve %s", s)
+			}
+		}
+		return err
+	})
 }

@@ -20,8 +20,8 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The source will soon drop log that {{ $labels.pipeline }} needs"
-          description: Make the source keep more log now, or the tables must be reloaded. "lakefeed status" shows what is left.
+          summary: "{{ $labels.pipeline }} has under half of its recovery window left"
+          description: Make the source keep more log, or the tables may have to be reloaded. "lakefeed status" shows what is left.
 
       - alert: LakefeedLagging
         expr: max by (namespace, pipeline) (lakefeed_lag_seconds) > 600
