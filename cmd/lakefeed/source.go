@@ -7,6 +7,7 @@ import (
 
 	"lakefeed/capture"
 	"lakefeed/capture/mysql"
+	"lakefeed/capture/oracle"
 	"lakefeed/capture/postgres"
 	"lakefeed/internal/config"
 )
@@ -20,6 +21,7 @@ type driver struct {
 // drivers has an entry for each scheme that the configuration lets through.
 var drivers = map[string]driver{
 	"mysql":    {mysql.CheckURL, mysql.Open},
+	"oracle":   {oracle.CheckURL, oracle.Open},
 	"postgres": {postgres.CheckURL, postgres.Open},
 }
 

@@ -97,7 +97,7 @@ func TestMistakesNameTheirLineAndFix(t *testing.T) {
 		source + "lake.properties.s3.access-key-id: id": "set both",
 		"":                                       "pass --source",
 		"source: postgres://app:hunter2@db/shop": ":1: expected keys here, such as source.url",
-		"source: {url: 'oracle://app:hunter2@db'}": "not a postgres:// or mysql:// URL",
+		"source: {url: 'sybase://app:hunter2@db'}": "not a postgres:// or mysql:// or ",
 		"source: {url: 'app:hunter2@db/shop'}":     "not a postgres://",
 		"source: {url: 'mysql://a:hunter2#@db/x'}": "%23",
 		"source: {url: 'mysql://a:12/hunter2@db'}": "%2F",

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Value is nil, an int64, a float64, a bool, a string, a []byte or a time.Time.
+// Value is nil, an int64, a float, a bool, a string, a []byte or a time.Time.
 // A time keeps its offset on the way to a client, but not its zone's name.
 type Value = driver.Value
 
@@ -85,6 +85,8 @@ func pack(value Value) (cell, error) {
 		return cell{Kind: reflect.Int64, Int: v}, nil
 	case float64:
 		return cell{Kind: reflect.Float64, Float: v}, nil
+	case float32:
+		return cell{Kind: reflect.Float32, Float: float64(v)}, nil
 	case bool:
 		if v {
 			return cell{Kind: reflect.Bool, Int: 1}, nil
@@ -107,6 +109,8 @@ func (c cell) value() Value {
 		return c.Int
 	case reflect.Float64:
 		return c.Float
+	case reflect.Float32:
+		return float32(c.Float)
 	case reflect.Bool:
 		return c.Int == 1
 	case reflect.String:

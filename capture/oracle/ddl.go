@@ -1,0 +1,251 @@
+package oracle
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+var (
+	errNotUnderstood = errors.New("it was changed by DDL that lakefeed does not understand")
+	errKeyChanged    = errors.New("its key was changed")
+)
+
+// alteration is what a DDL statement does to a table whose rows can still be
+// derived from the log.
+type alteration struct {
+	*definition
+	// origins has each column's index before the statement, or -1.
+	origins   []int
+	truncated bool
+}
+
+// applyDDL returns the table after a statement that the log attributes to it.
+// The error is why the table must be loaded afresh. It has nothing of the
+// statement, which may hold values.
+func applyDDL(d *definition, sql string) (alteration, error) {
+	a := alteration{definition: d.clone(), origins: make([]int, len(d.Columns))}
+	for i := range a.origins {
+		a.origins[i] = i
+	}
+	var err error
+	switch l := newLexer(sql); {
+	case l.accept("truncate", "table"):
+		a.truncated = true
+	case l.accept("alter", "table"):
+		l.lastName()
+		if err = a.alter(l); l.err != nil {
+			err = errNotUnderstood
+		}
+	case l.accept("drop", "table"), l.is("rename", "flashback"):
+		err = errors.New("it was dropped, renamed or flashed back")
+	case l.accept("drop", "index"):
+		if l.accept("if", "exists"); l.lastName() == d.KeyName {
+			err = errKeyChanged
+		}
+	case l.accept("alter", "index"), l.is("create", "comment", "grant", "revoke", "analyze", "audit", "noaudit"):
+	case l.accept("alter", "trigger"), l.accept("drop", "trigger"):
+	default:
+		err = errNotUnderstood
+	}
+	return a, err
+}
+
+// exchanged returns the table that a statement swaps with a partition, or "".
+// The log attributes such a statement to the partitioned table alone.
+func exchanged(sql string) string {
+	l := newLexer(sql)
+	for found := l.accept("alter", "table"); found && l.kind != tokenEnd; l.advance() {
+		if l.accept("with", "table") {
+			return l.lastName()
+		}
+	}
+	return ""
+}
+
+// alter applies the clauses of ALTER TABLE.
+func (a *alteration) alter(l *lexer) (err error) {
+	for err == nil && l.kind != tokenEnd && !l.is(";") {
+		switch {
+		case l.accept("rename", "column"):
+			i := a.index(l.name())
+			l.expect("to")
+			if name := l.name(); i >= 0 && a.index(name) < 0 {
+				a.Columns[i].Name = name
+			} else {
+				err = errNotUnderstood
+			}
+		case l.accept("rename", "to"):
+			err = errors.New("it was renamed")
+		case l.accept("set", "unused"):
+			err = a.drop(l, false)
+		case l.accept("drop", "unused", "columns"):
+			err = a.compact()
+		case l.accept("add"):
+			err = a.each(l, a.add)
+		case l.accept("modify"):
+			err = a.each(l, a.modify)
+		case l.accept("drop"):
+			if l.is("column", "(") {
+				err = a.drop(l, true)
+			} else {
+				err = a.other(l, "constraint", "unique", "primary", "supplemental")
+			}
+		case l.accept("rename"):
+			err = a.other(l, "constraint", "partition", "subpartition")
+		default:
+			err = a.other(l, "enable", "disable", "logging", "parallel", "noparallel", "cache", "nocache", "pctfree", "pctused",
+				"initrans", "storage", "allocate", "deallocate", "read", "monitoring", "nomonitoring", "result_cache", "inmemory", "shrink")
+		}
+	}
+	return err
+}
+
+// other passes a clause that begins with one of the words, and that leaves
+// columns and rows alone unless it concerns the key.
+func (a *alteration) other(l *lexer, words ...string) error {
+	if l.is("partition", "subpartition", "partitions", "truncate", "exchange", "split", "merge", "move", "coalesce") && !l.is(words...) {
+		return errors.New("it was moved, or its partitions were rearranged")
+	}
+	if !l.is(words...) {
+		return errNotUnderstood
+	}
+	for depth, supplemental := 0, l.is("supplemental"); l.kind != tokenEnd && (depth > 0 || !l.is(",", ")", ";", "add", "modify", "drop")); {
+		switch t := l.advance(); {
+		case t.is("("):
+			depth++
+		case t.is(")"):
+			depth--
+		case supplemental:
+		case t.is("primary"), a.KeyName != "" && t.identifier() == a.KeyName:
+			return errKeyChanged
+		}
+	}
+	return nil
+}
+
+// each reads one item of ADD or MODIFY, or several in parentheses.
+func (a *alteration) each(l *lexer, item func(*lexer) error) error {
+	listed := l.accept("(")
+	for {
+		var err error
+		switch {
+		case l.is("constraint", "primary", "unique", "check", "foreign", "supplemental"):
+			err = a.other(l, l.text)
+		case l.is("partition", "subpartition"):
+			err = a.partition(l)
+		default:
+			err = item(l)
+		}
+		if err != nil || !listed {
+			return err
+		}
+		if !l.accept(",") {
+			l.expect(")")
+			return nil
+		}
+	}
+}
+
+// partition passes a new partition of a range or a list, which is empty. A new
+// hash partition takes rows from another, with no change to any.
+func (a *alteration) partition(l *lexer) error {
+	for l.advance(); l.kind != tokenEnd; l.advance() {
+		if l.is("by", "drop", "truncate") {
+			return errors.New("its partitions were rearranged")
+		}
+	}
+	return nil
+}
+
+func (a *alteration) add(l *lexer) error {
+	name := l.name()
+	c, typed := l.columnType()
+	if !typed || c.Form == formOther || a.index(name) >= 0 {
+		return errNotUnderstood
+	}
+	l.accept("invisible")
+	l.accept("default", "null")
+	if l.accept("null"); l.is("default", "generated", "as", "not") {
+		return fmt.Errorf("column %q was added with a value for the old rows", name)
+	}
+	a.Stored++
+	c.Name, c.Segment = name, a.Stored
+	a.Columns, a.origins = append(a.Columns, c), append(a.origins, -1)
+	return nil
+}
+
+func (a *alteration) modify(l *lexer) error {
+	i := a.index(l.name())
+	if i < 0 {
+		return errNotUnderstood
+	}
+	was := &a.Columns[i]
+	if c, typed := l.columnType(); typed {
+		// Oracle lets a column with values only grow, but pads CHAR anew and may round times.
+		switch {
+		case c.Form != was.Form, c.Padded, was.Padded, c.Form != formNumber && c.Scale < was.Scale:
+			return fmt.Errorf("the type of column %q was changed", was.Name)
+		default:
+			was.Precision, was.Scale = c.Precision, c.Scale
+		}
+	}
+	if l.accept("default") { // it is for rows to come
+		for depth := 0; l.kind != tokenEnd && (depth > 0 || !l.is(",", ")", ";", "add", "modify", "drop", "primary")); {
+			if t := l.advance(); t.is("(") {
+				depth++
+			} else if t.is(")") {
+				depth--
+			}
+		}
+	}
+	if l.accept("not", "null"); l.accept("null") && slices.Contains(a.Key, i) {
+		return errKeyChanged
+	}
+	return nil
+}
+
+// drop reads the columns of DROP or SET UNUSED. Only the first takes them out of
+// the stored row, and with them all that were unused.
+func (a *alteration) drop(l *lexer, compact bool) error {
+	listed := !l.accept("column")
+	if listed {
+		l.expect("(")
+	}
+	for more := true; more; more = listed && l.accept(",") {
+		i := a.index(l.name())
+		if i < 0 {
+			return errNotUnderstood
+		}
+		for k, column := range a.Key {
+			if column == i {
+				return errKeyChanged
+			} else if column > i {
+				a.Key[k]--
+			}
+		}
+		a.Unused = append(a.Unused, a.Columns[i].Segment)
+		a.Columns, a.origins = slices.Delete(a.Columns, i, i+1), slices.Delete(a.origins, i, i+1)
+	}
+	if listed {
+		l.expect(")")
+	}
+	l.accept("cascade", "constraints")
+	l.accept("online")
+	if slices.Sort(a.Unused); compact {
+		return a.compact()
+	}
+	return nil
+}
+
+func (a *alteration) compact() error {
+	if a.Compressed {
+		return errors.New("a column was dropped, and the log does not say how a compressed or partitioned table stores its rows after that")
+	}
+	for i, c := range a.Columns {
+		before, _ := slices.BinarySearch(a.Unused, c.Segment)
+		a.Columns[i].Segment -= before
+	}
+	a.Stored, a.Unused = a.Stored-len(a.Unused), nil
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package oracle captures Oracle tables: changes with LogMiner, and rows by
+// ranges of the key.
+//
+// LogMiner runs with the online catalog, which needs no set-up and knows only
+// today's tables. It prints redo from before a DDL statement as stored bytes by
+// column number. So each table's definition follows the DDL in the log, and
+// decodes both forms. What it cannot decode reloads the table.
+package oracle
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"lakefeed/capture"
+)
+
+type source struct {
+	reader
+	endpoint
+	// tables and lobs are sessions in the database that has the tables, and logs
+	// in the one that has the redo: a pluggable database's root.
+	tables, lobs, logs *sql.DB
+	// container is the pluggable database's name, or "".
+	container string
+	// inRoot says that the URL names the root of a container database.
+	inRoot   bool
+	userName string
+	zoneName string
+	encoding encoding
+	log      *slog.Logger
+}
+
+// Open connects to the database at an oracle:// URL. Nothing is kept for a
+// pipeline at the source, so its name is not needed.
+func Open(ctx context.Context, url, _ string, log *slog.Logger) (capture.Source, error) {
+	e, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{endpoint: e, log: log, tables: connector{endpoint: e, fetch: rowsByWidth}.pool()}
+	s.reader = reader{source: s}
+	row, err := one(ctx, s.tables, `SELECT SYS_CONTEXT('USERENV', 'CON_ID'), SYS_CONTEXT('USERENV', 'CON_NAME'), USER, DBTIMEZONE,
+		NLS_CHARSET_ID('CHAR_CS'), NLS_CHARSET_ID('NCHAR_CS') FROM DUAL`)
+	if err != nil {
+		_ = s.tables.Close()
+		return nil, err
+	}
+	if s.inRoot = row[0].int() == 1; row[0].int() > 1 {
+		s.container = string(row[1])
+	}
+	s.userName, s.zoneName = string(row[2]), string(row[3])
+	s.encoding = encoding{Charset: int(row[4].int()), National: int(row[5].int())}
+	s.encoding.Zone, _ = fixedZone(s.zoneName)
+	s.lobs, s.logs = connector{endpoint: e, fetch: rowsWithLOBs}.pool(), s.logConnector().pool()
+	return s, nil
+}
+
+// logConnector's sessions have the database's zone as theirs, so a local time
+// that is printed without one is in that zone, as a stored one is.
+func (s *source) logConnector() connector {
+	c := connector{endpoint: s.endpoint, fetch: rowsOfRedo}
+	if s.container != "" {
+		c.setup = []string{"ALTER SESSION SET CONTAINER = CDB$ROOT"}
+	}
+	c.setup = append(c.setup, "ALTER SESSION SET TIME_ZONE = "+quoteText(s.zoneName))
+	return c
+}
+
+// fixedZone returns a zone's offset in seconds, unless it is a region's.
+func fixedZone(name string) (int, bool) {
+	if slices.Contains([]string{"UTC", "GMT", "ETC/UTC", "ETC/GMT"}, strings.ToUpper(name)) {
+		return 0, true
+	}
+	f := fields{rest: name}
+	if offset := f.offset(); f.err() == nil {
+		return offset, true
+	}
+	return 0, false
+}
+
+func (s *source) Close() {
+	for _, db := range []*sql.DB{s.tables, s.lobs, s.logs} {
+		_ = db.Close()
+	}
+}
+
+// Claim has nothing to wait for: any number of sessions can mine one log.
+func (s *source) Claim(context.Context) error { return nil }
+
+// Prepare leaves supplemental logging to the administrator, since adding it
+// locks a table. Check gives the statements.
+func (s *source) Prepare(context.Context, []capture.Name) error { return nil }
+
+// Settle has nothing to wait for: a query sees every commit up to its own SCN.
+func (s *source) Settle(context.Context) error { return nil }
+
+// userTables leaves out what is in the recycle bin, has no redo, or is part of another table.
+const userTables = `DROPPED = 'NO' AND TEMPORARY = 'N' AND SECONDARY = 'N' AND NESTED = 'NO' AND EXTERNAL = 'NO' AND IOT_NAME IS NULL`
+
+func (s *source) Tables(ctx context.Context) (names []capture.Name, err error) {
+	owners := `OWNER IN (SELECT USERNAME FROM ALL_USERS WHERE ORACLE_MAINTAINED = 'N')`
+	if len(s.schemas) > 0 {
+		var quoted []string
+		for _, schema := range s.schemas {
+			quoted = append(quoted, quoteText(schema))
+		}
+		owners = in("OWNER", quoted)
+	}
+	err = each(ctx, s.tables, `SELECT OWNER, TABLE_NAME FROM ALL_TABLES WHERE `+owners+` AND `+userTables+` ORDER BY OWNER, TABLE_NAME`, nil,
+		func(row []text) error {
+			names = append(names, capture.Name{Schema: string(row[0]), Table: string(row[1])})
+			return nil
+		})
+	if err != nil {
+		return nil, fmt.Errorf("list the source's tables: %w", classify(err))
+	}
+	return names, nil
+}

@@ -1,0 +1,252 @@
+package oracle
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/sijms/go-ora/v2/converters"
+
+	"lakefeed/buffer"
+	"lakefeed/capture"
+)
+
+var (
+	errMalformed = errors.New("a value is not in the form that its type has")
+	// errRange is for a value that is sound, and that the lake's type cannot hold.
+	errRange = errors.New("a value is infinite, or a day that only the Julian calendar has")
+	errWide  = errors.New("a number has more digits than the column declares")
+)
+
+type state uint8
+
+const (
+	absent state = iota
+	null
+	present
+	unrepresentable
+)
+
+// value is one decoded cell. Two of a column are the same value if they are equal.
+type value struct {
+	state state
+	// n is an integer, a time in microseconds, a float's bits, or with high a decimal.
+	n, high int64
+	bytes   string
+}
+
+// codec decodes one table's values. Queries and redo both pass through it, so
+// a value is the same whether it was loaded or streamed.
+type codec struct {
+	*definition
+	name            capture.Name
+	schema          *buffer.Schema
+	text, nationals converters.IStringConverter // made at their first use
+	scratch         []byte
+}
+
+func newCodec(t *capture.Table) (*codec, error) {
+	d, err := parseDefinition(t.Definition)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Name, err)
+	}
+	return &codec{definition: d, name: t.Name, schema: d.table(t.Name).Schema}, nil
+}
+
+// decode returns a *capture.ParkError for a value that a fresh load would meet again.
+func (c *codec) decode(i int, l literal) (v value, err error) {
+	switch {
+	case l.kind == literalEmptyLOB && c.Columns[i].isLOB():
+		return value{state: present}, nil
+	case l.kind == literalNull, l.kind != literalEmptyLOB && l.kind != literalUnsupported && l.data == "":
+		return value{state: null}, nil
+	case l.kind == literalText:
+		v, err = c.printed(i, l.data)
+	case l.kind == literalBytes:
+		v, err = c.stored(i, l.data)
+	default:
+		err = errMalformed
+	}
+	return c.judge(i, v, err)
+}
+
+func (c *codec) judge(i int, v value, err error) (value, error) {
+	switch {
+	case err == nil:
+		v.state = present
+		return v, nil
+	case errors.Is(err, errRange) && !slices.Contains(c.Key, i):
+		return value{state: unrepresentable}, nil
+	case errors.Is(err, errRange), errors.Is(err, errWide):
+		return v, &capture.ParkError{Table: c.name, Found: fmt.Sprintf("column %q: %s", c.Columns[i].Name, err), Fix: "change or delete that row"}
+	}
+	return v, fmt.Errorf("column %q: %w", c.Columns[i].Name, err)
+}
+
+// printed decodes a value in the formats of sessionSettings.
+func (c *codec) printed(i int, text string) (v value, err error) {
+	switch f := c.Columns[i].Form; f {
+	case formNumber:
+		n, err := parseNumber(text)
+		if err != nil {
+			return v, err
+		}
+		return n.as(c.schema.Columns[i].Type)
+	case formFloat, formDouble:
+		bits := 64
+		if f == formFloat {
+			bits = 32
+		}
+		x, err := strconv.ParseFloat(text, bits)
+		if err != nil {
+			return v, errMalformed // its own error has the value
+		}
+		return floatValue(x), nil
+	case formDate, formTimestamp, formZoned:
+		v.n, err = parseTime(text, 0)
+	case formLocal:
+		v.n, err = parseTime(text, c.Zone)
+	case formMonths, formSeconds:
+		v.bytes, err = parseInterval(text, f)
+	case formText, formNational, formCLOB:
+		v.bytes = validText(text)
+	default:
+		err = errMalformed
+	}
+	return v, err
+}
+
+// stored decodes a value in the database's internal format.
+func (c *codec) stored(i int, data string) (v value, err error) {
+	switch f := c.Columns[i].Form; f {
+	case formNumber:
+		n, err := storedNumber(data)
+		if err != nil {
+			return v, err
+		}
+		return n.as(c.schema.Columns[i].Type)
+	case formFloat, formDouble:
+		return storedFloat(data, f)
+	case formDate, formTimestamp, formZoned: // the last is stored in UTC
+		v.n, err = storedTime(data, 0)
+	case formLocal:
+		v.n, err = storedTime(data, c.Zone)
+	case formMonths, formSeconds:
+		v.bytes, err = storedInterval(data, f)
+	case formText:
+		v.bytes, err = storedText(&c.text, c.Charset, data)
+	case formNational:
+		v.bytes, err = storedText(&c.nationals, c.National, data)
+	case formRaw, formBLOB:
+		v.bytes = data
+	default:
+		err = errMalformed
+	}
+	return v, err
+}
+
+// storedText uses the driver's tables, which a query's texts pass through too.
+func storedText(converter *converters.IStringConverter, charset int, data string) (text string, err error) {
+	if *converter == nil {
+		if *converter = converters.NewStringConverter(charset); *converter == nil {
+			return "", fmt.Errorf("character set %d is not known", charset)
+		}
+	}
+	defer func() {
+		if recover() != nil { // the driver reads past the end of half a character
+			err = errMalformed
+		}
+	}()
+	return validText((*converter).Decode([]byte(data))), nil
+}
+
+// validText joins the surrogate pairs that Oracle's UTF8 stores as two
+// characters, and replaces what is not Unicode.
+func validText(s string) string {
+	if utf8.ValidString(s) {
+		return s
+	}
+	return string(utf16.Decode(appendUnits(nil, s)))
+}
+
+func cutRune(s string) (rune, string) {
+	r, n := utf8.DecodeRuneInString(s)
+	return r, s[n:]
+}
+
+// floatValue gives all NaNs the same bits, since a printed one has none.
+func floatValue(x float64) value {
+	if math.IsNaN(x) {
+		x = math.NaN()
+	}
+	return value{n: int64(math.Float64bits(x))}
+}
+
+// storedFloat reads IEEE 754 that was changed to sort as bytes.
+func storedFloat(data string, f form) (value, error) {
+	if f == formFloat && len(data) != 4 || f == formDouble && len(data) != 8 {
+		return value{}, errMalformed
+	}
+	b := []byte(data)
+	if b[0] ^= 0x80; b[0] >= 0x80 {
+		for i := range b {
+			b[i] = ^data[i]
+		}
+	}
+	if f == formFloat {
+		return floatValue(float64(math.Float32frombits(binary.BigEndian.Uint32(b)))), nil
+	}
+	return floatValue(math.Float64frombits(binary.BigEndian.Uint64(b))), nil
+}
+
+// key returns a row's key in a form that can be compared, or false if a part is missing.
+func (c *codec) key(row []value) (string, bool) {
+	var key strings.Builder
+	for _, i := range c.Key {
+		if row[i].state != present {
+			return "", false
+		}
+		c.scratch = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(c.scratch[:0], row[i].n), row[i].high), int64(len(row[i].bytes)))
+		key.Write(c.scratch)
+		key.WriteString(row[i].bytes)
+	}
+	return key.String(), true
+}
+
+// append adds a row to a batch. Its absent values are omitted.
+func (c *codec) append(out *buffer.Batch, row []value, op buffer.Op) {
+	for i, v := range row {
+		switch column := out.Column(i); v.state {
+		case absent:
+			column.Omit()
+		case null:
+			column.Null()
+		case unrepresentable:
+			column.Unrepresentable()
+		default:
+			switch c.schema.Columns[i].Type.Kind {
+			case buffer.Int:
+				column.Int32(int32(v.n))
+			case buffer.Float:
+				column.Float32(float32(math.Float64frombits(uint64(v.n))))
+			case buffer.Double:
+				column.Float64(math.Float64frombits(uint64(v.n)))
+			case buffer.Decimal:
+				column.Decimal(decimal128.New(v.high, uint64(v.n)))
+			case buffer.String, buffer.Binary:
+				c.scratch = append(c.scratch[:0], v.bytes...)
+				column.Bytes(c.scratch)
+			default:
+				column.Int64(v.n)
+			}
+		}
+	}
+	out.End(op)
+}
