@@ -36,7 +36,7 @@ func (c column) expression() string {
 	case formTimestamp:
 		return "TO_CHAR(" + name + ", '" + timestampFormat + "')"
 	case formZoned, formLocal:
-		return "TO_CHAR(SYS_EXTRACT_UTC(" + name + "), '" + timestampFormat + "') || ' +00:00'"
+		return "TO_CHAR(SYS_EXTRACT_UTC(" + name + "), '" + timestampFormat + "')"
 	case formMonths, formSeconds:
 		return "TO_CHAR(" + name + ")"
 	default:
@@ -56,6 +56,9 @@ func (c cell) Scan(v any) (err error) {
 	case nil:
 		*c.into = value{state: null}
 	case string:
+		if c.codec.Columns[c.column].Form == formLocal {
+			v += " +00:00"
+		}
 		*c.into, err = c.codec.decode(c.column, literal{literalText, v})
 	case []byte:
 		*c.into, err = c.codec.decode(c.column, literal{literalBytes, string(v)})
