@@ -72,7 +72,7 @@ func (p *parser) joined(word string, decisive bool, operand func() expression) e
 var operators = map[string][3]bool{"=": {1: true}, "<>": {0: true, 2: true}, "<": {0: true}, "<=": {true, true}, ">": {2: true}, ">=": {false, true, true}}
 
 func (p *parser) comparison() expression {
-	left := p.concatenation()
+	left := p.term()
 	switch {
 	case p.accept("IS", "NULL"):
 		return func(row []model.Value) model.Value { return left(row) == nil }
@@ -96,22 +96,10 @@ func (p *parser) comparison() expression {
 	case len(p.tokens) == 0 || operators[p.tokens[0]] == [3]bool{}:
 		return left
 	}
-	holds, right := operators[p.next()], p.concatenation()
+	holds, right := operators[p.next()], p.term()
 	return func(row []model.Value) model.Value {
 		a, b := left(row), right(row)
 		return a != nil && b != nil && holds[1+cmp.Compare(compare(a, b), 0)]
-	}
-}
-
-// concatenation takes NULL for the empty string.
-func (p *parser) concatenation() expression {
-	left := p.term()
-	if !p.accept("||") {
-		return left
-	}
-	right := p.concatenation()
-	return func(row []model.Value) model.Value {
-		return orNull(cmp.Or(left(row), "").(string) + cmp.Or(right(row), "").(string))
 	}
 }
 
@@ -220,6 +208,9 @@ func (s *session) function(name string, args []model.Value) (v model.Value, err 
 	case "NLS_CHARSET_ID":
 		return map[string]model.Value{"CHAR_CS": int64(873), "NCHAR_CS": int64(2000)}[text], nil // AL32UTF8 and AL16UTF16
 	case "SYS_CONTEXT":
+		if args[1] == "CURRENT_SCHEMA" && s.schema != nil {
+			return s.schema.name, nil
+		}
 		id := flag(s.options.Pluggable, flag(s.inRoot, "1", "3"), "0")
 		return map[model.Value]model.Value{"CON_ID": id, "CON_NAME": s.containerName(s.inRoot)}[args[1]], nil
 	case "TIMESTAMP_TO_SCN":

@@ -43,7 +43,7 @@ func tokenize(text string) (tokens []string) {
 			for n == 0 || n < len(text) && text[n] == text[0] {
 				n += 2 + strings.IndexByte(text[n+1:], text[0])
 			}
-		case slices.Contains([]string{"<=", ">=", "<>", "||"}, text[:min(2, len(text))]):
+		case slices.Contains([]string{"<=", ">=", "<>"}, text[:min(2, len(text))]):
 			n = 2
 		}
 		tokens, text = append(tokens, text[:max(n, 1)]), text[max(n, 1):]

@@ -68,7 +68,7 @@ var (
 	emptyBlock = regexp.MustCompile(`^DECLARE \w+ VARCHAR2\(\d+\); BEGIN \w+ := DBMS_TRANSACTION\.LOCAL_TRANSACTION_ID\(TRUE\); COMMIT( WRITE IMMEDIATE WAIT)?; END;$`)
 	granting   = regexp.MustCompile(`^GRANT (.+) TO \S+( CONTAINER = ALL)?$`)
 	newUser    = regexp.MustCompile(`^CREATE USER ` + namePattern + ` `)
-	dictionary = regexp.MustCompile(`FROM (G?V\$|USER_TABLES)`)
+	dictionary = regexp.MustCompile(`FROM (G?V\$|ALL_)`)
 )
 
 func (s *session) Do(statement string, args []model.Arg) (*model.Result, error) {

@@ -104,7 +104,6 @@ func (s *session) mayUse(right string, o *object) bool {
 
 var staticViews = map[string]string{
 	"ALL_TABLES":  "OWNER TABLE_NAME NUM_ROWS PARTITIONED IOT_TYPE IOT_NAME COMPRESSION LOGGING DROPPED TEMPORARY SECONDARY NESTED EXTERNAL",
-	"USER_TABLES": "TABLE_NAME",
 	"ALL_OBJECTS": "OWNER OBJECT_NAME OBJECT_TYPE OBJECT_ID",
 	"ALL_TAB_COLS": "OWNER TABLE_NAME COLUMN_NAME DATA_TYPE DATA_TYPE_OWNER DATA_LENGTH DATA_PRECISION DATA_SCALE SEGMENT_COLUMN_ID INTERNAL_COLUMN_ID " +
 		"NULLABLE DEFAULT_LENGTH HIDDEN_COLUMN USER_GENERATED IDENTITY_COLUMN",
@@ -141,7 +140,7 @@ func (s *session) staticView(name string) *relation {
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(s.objects)) {
-		if o := s.objects[id]; !s.inRoot && s.mayUse("SELECT", o) && (name != "USER_TABLES" || o.schema == s.schema) {
+		if o := s.objects[id]; !s.inRoot && s.mayUse("SELECT", o) {
 			o.describe(name, r)
 		}
 	}
@@ -152,8 +151,6 @@ func (s *session) staticView(name string) *relation {
 func (o *object) describe(view string, r *relation) {
 	owner := o.schema.name
 	switch view {
-	case "USER_TABLES":
-		r.add(o.Name)
 	case "ALL_TABLES":
 		r.add(owner, o.Name, nil, "NO", nil, nil, "DISABLED", yesNo(!o.unlogged), "NO", "N", "N", "NO", "NO")
 	case "ALL_OBJECTS":
