@@ -32,7 +32,7 @@ func oracleDialect() *dialect {
 		quote:       func(name string) string { return `"` + name + `"` },
 		canonical:   oracleText,
 		tables:      `SELECT TABLE_NAME FROM ALL_TABLES WHERE OWNER = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND DROPPED = 'NO'`,
-		position:    `SELECT CURRENT_SCN FROM V$DATABASE`,
+		position:    `SELECT 'scn', CURRENT_SCN FROM V$DATABASE`,
 		largeText:   "CLOB",
 		widen:       "ALTER TABLE %s MODIFY (%s varchar(200))",
 		// Oracle changes the type of an empty column only.

@@ -29,7 +29,7 @@ type position struct {
 }
 
 func (p position) String() string {
-	text := fmt.Sprintf("%d restart=%d", p.commit, p.restart)
+	text := fmt.Sprintf("scn:%d restart=%d", p.commit, p.restart)
 	if p.described > p.commit {
 		text += fmt.Sprintf(" described=%d", p.described)
 	}
@@ -41,15 +41,15 @@ func (p position) Covers(other checkpoint.Position) bool {
 	return ok && p.incarnation == o.incarnation && p.commit >= o.commit
 }
 
-var errPosition = errors.New(`a position is an SCN, such as 2143571, or "2143571 restart=2143000"`)
+var errPosition = errors.New(`write a position as scn:2143571, or as "scn:2143571 restart=2143000"`)
 
 // parsePosition leaves restart at -1 if the text has none.
 func parsePosition(text string) (position, error) {
 	p, words := position{restart: -1}, strings.Fields(text)
-	if len(words) == 0 {
+	if len(words) == 0 || !strings.HasPrefix(words[0], "scn:") {
 		return p, errPosition
 	}
-	words[0] = "commit=" + words[0]
+	words[0] = "commit=" + words[0][len("scn:"):]
 	numbers := map[string]*scn{"commit": &p.commit, "restart": &p.restart, "described": &p.described}
 	var err error
 	for _, word := range words {

@@ -49,6 +49,8 @@ func (t *transaction) undo(u *record) (found bool, err error) {
 		}
 		unnamed := r.rowID != u.rowID && isPlaceholder(r.rowID)
 		switch {
+		case r.fate == undone && end == t.size(): // it was undone out of turn
+			err, steps = t.mark(start, end, undone), 0
 		case r.fate == undone, r.target != u.target, unnamed && passed && !ours:
 		case !unnamed && found, unnamed && !ours:
 			return found, nil
@@ -61,12 +63,11 @@ func (t *transaction) undo(u *record) (found bool, err error) {
 		case u.op == opInsert, r.op == opInsert, r.op == opDelete, u.op == opUpdate && r.op.onLOB() && !unnamed:
 			return false, nil
 		default:
-			if err := t.mark(start, end, undone); err != nil {
-				return false, err
-			}
-			ours, found, steps = true, u.op == opUpdate, 0
+			err, ours, found, steps = t.mark(start, end, undone), true, u.op == opUpdate, 0
 		}
-		end = start
+		if end = start; err != nil {
+			return false, err
+		}
 	}
 	return found, nil
 }
