@@ -40,7 +40,7 @@ func runCase(t *testing.T, d *dialect, file string) {
 	followed.env = append(followed.env, "GOGC=off")     // a third of such a short run; the memory limit still holds
 	expect, types, loads := directives{}, directives{}, directives{}
 	for line := range strings.Lines(string(text)) {
-		line = strings.TrimSpace(line)
+		line = strings.ReplaceAll(strings.TrimSpace(line), "{schema}", db.schema)
 		comment, isComment := strings.CutPrefix(line, "-- ")
 		kind, rest, _ := strings.Cut(comment, " ")
 		table, value, _ := strings.Cut(rest, ": ")

@@ -41,6 +41,9 @@ type dialect struct {
 	// Statements that differ, given a table and a column. widen takes a
 	// varchar(20) to varchar(200); retype changes an integer to a varchar(20).
 	widen, retype string
+	// renameReloads says that a column can be renamed only while its table is
+	// not captured, so that each rename costs a load.
+	renameReloads bool
 	// translate, if set, returns the statements that do on this source what one
 	// of the suite's does. Cases are written for their source, and not translated.
 	translate func(db *database, statement string) []string

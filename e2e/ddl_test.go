@@ -44,6 +44,10 @@ func testChangesInPlace(t *testing.T, d *dialect) {
 	evolved := p.load("t")
 	p.once()
 	p.equal("t")
+	if d.renameReloads {
+		p.wantLoads("t", 4) // the last rename hides what else was done while it was stopped
+		return
+	}
 	p.wantLoads("t", 1)
 	if f, _ := evolved.CurrentSchema().FindFieldByName("new_name"); f.ID != renamed.ID {
 		t.Errorf("a rename changed field id %d to %d", renamed.ID, f.ID)

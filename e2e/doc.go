@@ -11,7 +11,7 @@
 // # Cases
 //
 // A file in testdata/<source> is one case: one statement a line, run on one
-// connection in an empty database.
+// connection in an empty database. {schema} stands for the name of its schema.
 //
 //	-- step                 run `lakefeed run --once`; the file's end is a step too
 //	-- expect NAME: QUERY   in the end, lake table NAME has exactly these columns and rows

@@ -9,6 +9,7 @@ import (
 	"lakefeed/capture/mysql"
 	"lakefeed/capture/oracle"
 	"lakefeed/capture/postgres"
+	"lakefeed/capture/sqlserver"
 	"lakefeed/internal/config"
 )
 
@@ -20,9 +21,10 @@ type driver struct {
 
 // drivers has an entry for each scheme that the configuration lets through.
 var drivers = map[string]driver{
-	"mysql":    {mysql.CheckURL, mysql.Open},
-	"oracle":   {oracle.CheckURL, oracle.Open},
-	"postgres": {postgres.CheckURL, postgres.Open},
+	"mysql":     {mysql.CheckURL, mysql.Open},
+	"oracle":    {oracle.CheckURL, oracle.Open},
+	"postgres":  {postgres.CheckURL, postgres.Open},
+	"sqlserver": {sqlserver.CheckURL, sqlserver.Open},
 }
 
 func driverFor(url string) driver {

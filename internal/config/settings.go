@@ -37,7 +37,7 @@ type setting struct {
 var settings = slices.Concat([]setting{
 	{key: "name", set: setName},
 	{key: "source.url", set: func(c *Config, v string) (err error) {
-		c.Source.URL, err = databaseURL(v, "postgres", "mysql", "oracle")
+		c.Source.URL, err = databaseURL(v, "postgres", "mysql", "sqlserver", "oracle")
 		return err
 	}},
 	{key: "source.tables", list: true, set: func(c *Config, v string) error { return c.Source.Tables.add(v) }},

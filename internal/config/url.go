@@ -20,6 +20,9 @@ func databaseURL(text string, schemes ...string) (string, error) {
 	if !slices.Contains(schemes, scheme) {
 		return "", fmt.Errorf("it is not a %s:// URL: write one like postgres://user:password@host:5432/database", strings.Join(schemes, ":// or "))
 	}
+	if address, _, _ := strings.Cut(rest, "?"); scheme == "sqlserver" && (jdbcProperty.MatchString(address) || strings.Contains(address, ";") && !strings.Contains(address, "@")) {
+		return "", errors.New("it has JDBC's properties after semicolons: write sqlserver://user:password@host:1433/database?encrypt=true")
+	}
 	text = scheme + "://" + rest
 	u, err := url.Parse(text)
 	if err != nil || strings.Contains(text, "#") || strings.Contains(u.EscapedPath(), "@") || u.User == nil && u.Path == "" && strings.Contains(rest, "@") {
@@ -38,6 +41,7 @@ func sameDatabase(a, b string) bool {
 }
 
 var (
+	jdbcProperty    = regexp.MustCompile(`(?i);\s*(database|databaseName|user|password)=`)
 	passwordInURL   = regexp.MustCompile(`(://[^\s:/@]*:)\S*@`)
 	passwordSetting = regexp.MustCompile(`(?i)(password=)[^\s&]*`)
 	variable        = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*|file:[^}]+)\}`)

@@ -1,0 +1,132 @@
+package sqlserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+)
+
+// The values of __$operation.
+const (
+	opDelete = iota + 1
+	opInsert
+	opBefore
+	opAfter
+)
+
+const mostPageRows = 5000
+
+// change is one row of a change table.
+type change struct {
+	commit    lsn
+	command   int64
+	sequence  lsn
+	operation int64
+	mask      []byte
+	values    []any
+}
+
+// compare orders changes as the server made them. A deferred update's delete and
+// insert can share a sequence value, and its inserts can precede later deletes in it.
+func (c *change) compare(other *change) int {
+	return cmp.Or(c.commit.compare(other.commit), cmp.Compare(c.command, other.command),
+		c.sequence.compare(other.sequence), cmp.Compare(c.operation, other.operation))
+}
+
+// changed reports whether an update changed a column. The lowest ordinals are in
+// the mask's last byte.
+func (c *change) changed(ordinal int) bool {
+	i := len(c.mask) - 1 - (ordinal-1)/8
+	return i >= 0 && c.mask[i]&(1<<((ordinal-1)%8)) != 0
+}
+
+// cursor reads a change table between two positions, a page at a time. No query
+// is open while the lake is slow, so the capture job never waits for one.
+type cursor struct {
+	q           querier
+	shape       *shape
+	after, upTo lsn
+	// pageBytes bounds a page, which has at least one row.
+	pageBytes int
+	// fetched is called after each page but the first.
+	fetched func(context.Context) error
+
+	page     []change
+	pageRows int
+	last     *change // of the latest page
+	more     bool
+}
+
+func (c *cursor) fetch(ctx context.Context) error {
+	c.pageRows = cmp.Or(c.pageRows, mostPageRows)
+	var args []any
+	top := bind(&args, c.pageRows)
+	var where string
+	if l := c.last; l == nil {
+		where = "[__$start_lsn] > " + bind(&args, c.after.arg())
+	} else {
+		where = beyond([]term{{column: "[__$start_lsn]", operand: bind(&args, l.commit.arg())}, {column: "[__$command_id]", operand: bind(&args, l.command)},
+			{column: "[__$seqval]", operand: bind(&args, l.sequence.arg())}, {column: "[__$operation]", operand: bind(&args, l.operation)}}, false)
+	}
+	const order = "[__$start_lsn], [__$command_id], [__$seqval], [__$operation]"
+	query := fmt.Sprintf("SELECT TOP (%s) %s, [__$update_mask], %s FROM %s WHERE %s AND [__$start_lsn] <= %s ORDER BY %[2]s",
+		top, order, c.shape.selectList(true), c.shape.Instance.changeTable(), where, bind(&args, c.upTo.arg()))
+
+	row, size := change{values: make([]any, len(c.shape.Columns))}, 0
+	c.page = nil
+	err := each(ctx, c.q, query, args, append([]any{&row.commit, &row.command, &row.sequence, &row.operation, &row.mask}, targetsOf(row.values)...), func() error {
+		kept := row
+		kept.values = slices.Clone(row.values)
+		if c.page, size = append(c.page, kept), size+sizeOf(row.values); size >= c.pageBytes && len(c.page) < c.pageRows {
+			return errEnough
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("read the changes of %s: %w", c.shape.table.Name, err)
+	}
+	// A page that is cut short costs a cancelled query, so the next asks for what fits.
+	if c.more = size >= c.pageBytes || len(c.page) == c.pageRows; c.more {
+		last := c.page[len(c.page)-1]
+		c.last, c.pageRows = &last, min(max(len(c.page)*(c.pageBytes-c.pageBytes/8)/size, 1), mostPageRows)
+	}
+	return nil
+}
+
+// peek returns the next change, or nil at the end.
+func (c *cursor) peek() *change {
+	if len(c.page) == 0 {
+		return nil
+	}
+	return &c.page[0]
+}
+
+func (c *cursor) pop(ctx context.Context) (*change, error) {
+	first := c.peek()
+	if c.page = c.page[1:]; len(c.page) > 0 || !c.more {
+		return first, nil
+	}
+	if err := c.fetch(ctx); err != nil {
+		return nil, err
+	}
+	return first, c.fetched(ctx)
+}
+
+// take returns the next change's old and new row. Either may be nil.
+func (c *cursor) take(ctx context.Context) (old, row *change, err error) {
+	first, err := c.pop(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch next := c.peek(); {
+	case first.operation == opInsert:
+		return nil, first, nil
+	case first.operation == opDelete:
+		return first, nil, nil
+	case first.operation == opBefore && next != nil && next.operation == opAfter && next.commit == first.commit && next.sequence == first.sequence:
+		row, err = c.pop(ctx)
+		return first, row, err
+	}
+	return nil, nil, c.shape.stale("its change table has half an update, or an unknown operation, at %s", first.commit.text())
+}

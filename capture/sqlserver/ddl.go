@@ -1,0 +1,170 @@
+package sqlserver
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// apply returns the table after a statement of cdc.ddl_history, or a
+// *capture.StaleError if its old rows may have changed. No error repeats the
+// statement, which can hold values. Applying one twice changes nothing more.
+func (s *shape) apply(statement string) (*shape, error) {
+	w, d := lex(statement), s.clone()
+	var reason string
+	switch {
+	case w.alterTable():
+		reason = d.alter(&w)
+	case w.accept("DROP", "TABLE"):
+		reason = "it was dropped"
+	case w.accept("DROP", "INDEX"):
+		if slices.ContainsFunc(w, func(t token) bool { return d.isKeyIndex(t.text) }) {
+			reason = keyDropped
+		}
+	case w.accept("ALTER", "INDEX"):
+		concernsKey := w.accept("ALL") || d.isKeyIndex(w.next())
+		w.accept("ON")
+		if w.name(); concernsKey && w.accept("DISABLE") {
+			reason = keyDropped
+		}
+	case !w.accept("CREATE"): // an index, statistics or a trigger
+		reason = notUnderstood
+	}
+	if reason != "" {
+		return nil, s.stale("%s", reason)
+	}
+	return newShape(s.table.Name, d), nil
+}
+
+const (
+	notUnderstood = "it was altered by a statement that lakefeed does not understand"
+	keyDropped    = "its key was dropped"
+)
+
+// alterTable takes ALTER TABLE up to what it does.
+func (w *words) alterTable() bool {
+	if !w.accept("ALTER", "TABLE") {
+		return false
+	}
+	w.name()
+	_ = w.accept("WITH", "CHECK") || w.accept("WITH", "NOCHECK")
+	return true
+}
+
+func addsColumn(statement string) bool {
+	w := lex(statement)
+	return w.alterTable() && w.accept("ADD") && !w.acceptAny("CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "DEFAULT", "PERIOD", "INDEX")
+}
+
+func (d *definition) isKeyIndex(name string) bool {
+	return d.KeyIndex != "" && strings.EqualFold(name, d.KeyIndex)
+}
+
+// named returns the index of a column, or -1 if it is not mirrored.
+func (d *definition) named(name string) int {
+	return slices.IndexFunc(d.Columns, func(c column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// alter changes the definition, or says why the table must be loaded afresh.
+func (d *definition) alter(w *words) string {
+	switch {
+	case w.accept("ALTER", "COLUMN"):
+		return d.alterColumn(w)
+	case w.accept("DROP"):
+		return d.drop(w)
+	case w.accept("SWITCH"):
+		return "a partition was switched"
+	case w.acceptAny("ADD", "CHECK", "NOCHECK", "ENABLE", "DISABLE", "REBUILD", "SET"): // the instance ignores a new column
+		return ""
+	}
+	return notUnderstood
+}
+
+func (d *definition) drop(w *words) string {
+	columns := false
+	for more := true; more; more = w.accept(",") {
+		if w.accept("PERIOD", "FOR", "SYSTEM_TIME") {
+			continue
+		}
+		columns = w.accept("COLUMN") || !w.accept("CONSTRAINT") && columns
+		w.accept("IF", "EXISTS")
+		name := w.next()
+		switch i := d.named(name); {
+		case !columns && d.isKeyIndex(name), columns && i >= 0 && d.inKey(d.Columns[i].ID):
+			return keyDropped
+		case columns && i >= 0:
+			d.Columns = slices.Delete(d.Columns, i, i+1)
+		}
+		w.options()
+	}
+	if !w.ended() || len(d.Columns) == 0 {
+		return notUnderstood
+	}
+	return ""
+}
+
+func (d *definition) alterColumn(w *words) string {
+	i := d.named(w.next())
+	if i < 0 {
+		return ""
+	}
+	c := &d.Columns[i]
+	if w.accept("ADD", "MASKED") {
+		return "column " + strconv.Quote(c.Name) + " was masked"
+	}
+	if w.acceptAny("ADD", "DROP") { // SPARSE, ROWGUIDCOL and the like
+		return ""
+	}
+	to := w.sqlType()
+	recoded := c.Foreign // with no COLLATE, it gets the database's
+	if w.accept("COLLATE") {
+		recoded = !strings.EqualFold(w.next(), c.Collation)
+	}
+	w.accept("SPARSE")
+	// NOT NULL is not taken up, since earlier rows of its transaction may be null.
+	if !w.accept("NOT", "NULL") {
+		w.accept("NULL")
+		c.NotNull = false
+	}
+	w.accept("SPARSE")
+	if w.options(); !w.ended() || !c.Type.widensTo(to) || recoded && to.coded() {
+		return "the type of column " + strconv.Quote(c.Name) + " was changed"
+	}
+	c.Type, c.Foreign = to, c.Foreign && to.coded()
+	return ""
+}
+
+// sqlType takes a type. One that it does not know, such as an alias, widens nothing.
+func (w *words) sqlType() sqlType {
+	name := strings.ToLower(w.name())
+	var sizes []int
+	for more := w.accept("("); more; more = w.accept(",") {
+		size, err := strconv.Atoi(w.next())
+		if err != nil {
+			size = unlimited
+		}
+		sizes = append(sizes, size)
+	}
+	w.accept(")")
+	size := func(i, otherwise int) int {
+		if i < len(sizes) {
+			return sizes[i]
+		}
+		return otherwise
+	}
+	switch name {
+	case "integer":
+		return sqlType{Name: "int"}
+	case "decimal", "dec", "numeric":
+		return sqlType{Name: "decimal", Precision: size(0, 18), Scale: size(1, 0)}
+	case "float":
+		if size(0, 53) <= 24 {
+			return sqlType{Name: "real"}
+		}
+	case "time", "datetime2", "datetimeoffset":
+		return sqlType{Name: name, Scale: size(0, 7)}
+	case "char", "varchar", "nchar", "nvarchar", "binary", "varbinary":
+		return sqlType{Name: name, Length: size(0, 1)}
+	}
+	return sqlType{Name: name}
+}

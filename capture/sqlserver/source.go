@@ -1,0 +1,103 @@
+// Package sqlserver captures SQL Server tables: changes from the change tables of
+// change data capture, and rows by ranges of their keys. Both are selected by
+// the same expressions and pass through the same decoders, so a value is the
+// same whether it was loaded or streamed.
+//
+// It only reads. Enabling capture makes some of an application's statements fail,
+// TRUNCATE among them, so that is left to the operator, whom Check tells how.
+package sqlserver
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	mssql "github.com/microsoft/go-mssqldb"
+
+	"lakefeed/capture"
+)
+
+// sessionSettings are sent again whenever the pool hands a connection out. A
+// reset need not restore the isolation level, and a lower TEXTSIZE would cut
+// large values short without an error.
+const sessionSettings = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT -1; SET TEXTSIZE 2147483647"
+
+type source struct {
+	reader
+	db  *sql.DB
+	log *slog.Logger
+	// patience is how long the capture job may be silent before a wait for it fails.
+	patience time.Duration
+
+	mu sync.Mutex
+	// captured is the highest position that is known to lie behind the capture
+	// job. The server's own maximum stays at the last transaction with rows.
+	captured lsn
+}
+
+// Open connects to the database at a sqlserver:// URL. Any number of pipelines
+// can read one database, so the pipeline's name is not used.
+func Open(ctx context.Context, url, _ string, log *slog.Logger) (capture.Source, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	connector := mssql.NewConnectorConfig(config)
+	connector.SessionInitSQL = sessionSettings
+	s := &source{db: sql.OpenDB(connector), log: log, patience: 5 * time.Minute}
+	s.db.SetMaxIdleConns(32)
+	s.db.SetConnMaxIdleTime(time.Minute)
+	facts, err := readFacts(ctx, s.db)
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	s.reader = reader{source: s, within: s.briefly(facts.snapshots)}
+	return s, nil
+}
+
+func (s *source) Close() { _ = s.db.Close() }
+
+// Claim has nothing to wait for: readers of change tables do not disturb each other.
+func (s *source) Claim(context.Context) error { return nil }
+
+// Prepare changes nothing. Check has seen that each table is captured.
+func (s *source) Prepare(context.Context, []capture.Name) error { return nil }
+
+// reach notes a position that lies behind the capture job, and returns the highest such.
+func (s *source) reach(position lsn) lsn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.captured = later(s.captured, position)
+	return s.captured
+}
+
+// facts are the database's settings, and the user's rights in it.
+type facts struct {
+	database, user  string
+	cdc, readsCDC   bool
+	snapshots       bool // ALLOW_SNAPSHOT_ISOLATION
+	versionedReads  bool // READ_COMMITTED_SNAPSHOT
+	unmasks         bool
+	readOnly        bool
+	defaultCodePage int
+}
+
+func readFacts(ctx context.Context, q querier) (f facts, err error) {
+	var snapshotState int
+	var readsCDC, unmasks sql.NullBool
+	var updateability string
+	err = one(ctx, q, `SELECT name, USER_NAME(), is_cdc_enabled, snapshot_isolation_state, is_read_committed_snapshot_on,
+		HAS_PERMS_BY_NAME('cdc', 'SCHEMA', 'SELECT'), HAS_PERMS_BY_NAME(QUOTENAME(name), 'DATABASE', 'UNMASK'),
+		CONVERT(nvarchar(128), DATABASEPROPERTYEX(name, 'Updateability')), CONVERT(int, COLLATIONPROPERTY(collation_name, 'CodePage'))
+		FROM sys.databases WHERE name = DB_NAME()`, nil,
+		&f.database, &f.user, &f.cdc, &snapshotState, &f.versionedReads, &readsCDC, &unmasks, &updateability, &f.defaultCodePage)
+	if err != nil {
+		return f, fmt.Errorf("read the database's settings: %w", err)
+	}
+	f.snapshots, f.readsCDC, f.unmasks, f.readOnly = snapshotState == 1, f.cdc && readsCDC.Bool, unmasks.Bool, updateability != "READ_WRITE"
+	return f, nil
+}

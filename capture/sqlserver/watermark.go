@@ -1,0 +1,178 @@
+package sqlserver
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"lakefeed/checkpoint"
+)
+
+const (
+	startCapture = "start SQL Server Agent, run EXEC sys.sp_cdc_start_job @job_type = N'capture'; and look in sys.dm_cdc_errors"
+	// datetimeLayout means the same in every language setting.
+	datetimeLayout = "2006-01-02T15:04:05.000"
+)
+
+// clock is the server's. It logs times on its wall clock, which the driver hands
+// over as if they were in UTC.
+type clock struct {
+	wall   time.Time
+	offset time.Duration
+}
+
+func readClock(ctx context.Context, q querier) (clock, error) {
+	var now time.Time
+	err := one(ctx, q, "SELECT SYSDATETIMEOFFSET()", nil, &now)
+	_, seconds := now.Zone()
+	offset := time.Duration(seconds) * time.Second
+	return clock{now.UTC().Add(offset), offset}, err
+}
+
+func (c clock) instant(wall time.Time) time.Time { return wall.Add(-c.offset) }
+
+// scan is a finished pass of the capture job over the log, or a run of empty ones.
+type scan struct {
+	id                   int64
+	ended                time.Time
+	transactions, errors int64
+	empty                int64
+}
+
+func (s scan) foundNothing() bool { return s.transactions == 0 && s.errors == 0 }
+
+func readScans(ctx context.Context, q querier) ([]scan, error) {
+	return collect(ctx, q, `SELECT session_id, end_time, tran_count, error_count, empty_scan_count
+		FROM sys.dm_cdc_log_scan_sessions WHERE session_id > 0 AND end_time IS NOT NULL ORDER BY session_id`, nil,
+		func(s *scan) []any { return []any{&s.id, &s.ended, &s.transactions, &s.errors, &s.empty} })
+}
+
+func lastScan(scans []scan) scan {
+	if len(scans) == 0 {
+		return scan{}
+	}
+	return scans[len(scans)-1]
+}
+
+// drained reports whether a scan that began after base was seen has found
+// nothing to capture. The first to end since then may have begun before.
+func drained(base scan, scans []scan) bool {
+	var ended int64
+	return slices.ContainsFunc(scans, func(s scan) bool {
+		switch {
+		case s.id == base.id:
+			ended += s.empty - base.empty
+		case s.id > base.id:
+			ended += max(s.empty, 1)
+		}
+		return ended >= 2 && s.foundNothing()
+	})
+}
+
+func readMax(ctx context.Context, q querier) (highest lsn, err error) {
+	err = one(ctx, q, "SELECT sys.fn_cdc_get_max_lsn()", nil, &highest)
+	return highest, err
+}
+
+// awaitCapture waits until the change tables have every transaction that is
+// visible now, and writes nothing to learn it. On a quiet database a later scan
+// comes up empty. On a busy one, a transaction that committed later arrives.
+func (s *source) awaitCapture(ctx context.Context, q querier) error {
+	began, err := readClock(ctx, q)
+	if err != nil {
+		return err
+	}
+	from, err := readMax(ctx, q)
+	if err != nil {
+		return err
+	}
+	scans, err := readScans(ctx, q)
+	if err != nil {
+		return err
+	}
+	base, seen, heard, report := lastScan(scans), lastScan(scans), time.Now(), time.Now().Add(30*time.Second)
+	for pause := 10 * time.Millisecond; ; pause = min(pause+pause/2, 250*time.Millisecond) {
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+		if scans, err = readScans(ctx, q); err != nil || drained(base, scans) {
+			return err
+		}
+		if last := lastScan(scans); last.id < base.id { // the server has restarted
+			base = last
+		} else if last != seen && last.errors == 0 {
+			seen, heard = last, time.Now()
+			if overtaken, err := committedSince(ctx, q, from, began); overtaken || err != nil {
+				return err
+			}
+		}
+		if time.Since(heard) > s.patience {
+			return fmt.Errorf("the capture job has finished no scan of the log for %s: %s", s.patience, startCapture)
+		}
+		if time.Now().After(report) {
+			s.log.Warn("waiting for the capture job to catch up with the log")
+			report = time.Now().Add(time.Minute)
+		}
+	}
+}
+
+// committedSince reports whether a transaction after a position was committed
+// after a moment. A time in the future is from before the clock was put back.
+// Filler rows say nothing of when their position was reached.
+func committedSince(ctx context.Context, q querier, from lsn, moment clock) (bool, error) {
+	const rounding = 10 * time.Millisecond // a datetime ticks 300 times a second
+	err := one(ctx, q, `SELECT TOP (1) start_lsn FROM cdc.lsn_time_mapping
+		WHERE start_lsn > @p1 AND tran_id <> 0x00 AND tran_end_time > CONVERT(datetime, @p2) AND tran_end_time <= GETDATE()`,
+		[]any{from.arg(), moment.wall.Add(rounding).Format(datetimeLayout)}, new(lsn))
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Head takes as long as the capture job needs to catch up: up to two of its
+// polling intervals, if it is not behind.
+func (s *source) Head(ctx context.Context) (checkpoint.Position, error) {
+	head, err := s.head(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("find the source's position: %w", err)
+	}
+	return head, nil
+}
+
+// head also covers DDL and new instances, which need not move the server's maximum.
+func (s *source) head(ctx context.Context) (lsn, error) {
+	conn, err := s.db.Conn(ctx)
+	if err != nil {
+		return lsn{}, classify(ctx, err)
+	}
+	defer conn.Close()
+	for range 3 {
+		before, err := readCaptureState(ctx, conn, s.reach(lsn{}))
+		if err != nil {
+			return lsn{}, err
+		}
+		if err := s.awaitCapture(ctx, conn); err != nil {
+			return lsn{}, err
+		}
+		highest, err := readMax(ctx, conn)
+		if err != nil {
+			return lsn{}, err
+		}
+		now, err := readCaptureState(ctx, conn, highest)
+		if err != nil {
+			return lsn{}, err
+		}
+		if before.allStarted() && highest.known() {
+			return s.reach(later(later(highest, now.lastDDL()), before.lastStart())), nil
+		}
+	}
+	return lsn{}, errors.New("the capture job has given a capture instance no start: " + startCapture)
+}
+
+// Settle has nothing to wait for. A position is known only from a commit of the
+// capture job's, which follows in the log every commit that the position covers.
+func (s *source) Settle(context.Context) error { return nil }

@@ -1,0 +1,144 @@
+package sqlserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	windowTransactions = 2000
+	// windowBytes is shared by the pages of all tables that changed in a window.
+	windowBytes = 4 << 20
+)
+
+// commit is a row of cdc.lsn_time_mapping. Some are filler, with no change rows.
+type commit struct {
+	at   lsn
+	wall time.Time
+	id   []byte
+}
+
+// reading is a table's cursor in a window.
+type reading struct {
+	cursor
+	table *followed
+}
+
+// deliver sends the transactions after the stream's position, up to another or
+// as many as make a window.
+func (st *stream) deliver(ctx context.Context, upTo lsn) error {
+	commits, err := collect(ctx, st.conn, `SELECT TOP (@p1) start_lsn, tran_end_time, tran_id FROM cdc.lsn_time_mapping
+		WHERE start_lsn > @p2 AND start_lsn <= @p3 ORDER BY start_lsn`, []any{windowTransactions, st.position.arg(), upTo.arg()},
+		func(c *commit) []any { return []any{&c.at, &c.wall, &c.id} })
+	if err != nil {
+		return err
+	}
+	if len(commits) == windowTransactions {
+		upTo = commits[len(commits)-1].at
+	}
+	queue, err := st.open(ctx, upTo)
+	if err != nil {
+		return err
+	}
+	for len(queue) > 0 {
+		at := queue[0].peek().commit
+		i, found := slices.BinarySearchFunc(commits, at, func(c commit, at lsn) int { return c.at.compare(at) })
+		if !found {
+			return fmt.Errorf("cdc.lsn_time_mapping lacks the transaction at %s, which has change rows", at.text())
+		}
+		st.transaction = commits[i].id
+		st.sink.Begin(at)
+		for len(queue) > 0 && queue[0].peek().commit == at {
+			if err := st.send(ctx, queue[0]); err != nil {
+				return err
+			}
+			queue = requeue(queue)
+		}
+		st.position, st.at = at, st.clock.instant(commits[i].wall)
+		if err := st.sink.Commit(at, st.at); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	if st.position = upTo; len(commits) > 0 {
+		st.at = st.clock.instant(commits[len(commits)-1].wall)
+	}
+	return nil
+}
+
+func byNextChange(a, b *reading) int { return a.peek().compare(b.peek()) }
+
+// requeue moves the first cursor to its place, or drops it at its end.
+func requeue(queue []*reading) []*reading {
+	first := queue[0]
+	if first.peek() == nil {
+		return queue[1:]
+	}
+	i, _ := slices.BinarySearchFunc(queue[1:], first, byNextChange)
+	copy(queue, queue[1:i+1])
+	queue[i] = first
+	return queue
+}
+
+// open returns the cursors that have rows, in the order of their first.
+func (st *stream) open(ctx context.Context, upTo lsn) (queue []*reading, err error) {
+	changed, err := st.changedTables(ctx, upTo)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range changed {
+		r := &reading{cursor{q: st.conn, shape: t.shape, after: st.position, upTo: upTo, pageBytes: windowBytes / len(changed), fetched: st.audit}, t}
+		if err := r.fetch(ctx); err != nil {
+			return nil, err
+		}
+		if r.peek() != nil {
+			queue = append(queue, r)
+		}
+	}
+	slices.SortFunc(queue, byNextChange)
+	return queue, st.audit(ctx)
+}
+
+// changedTables asks about a hundred tables at once, so that idle ones cost little.
+func (st *stream) changedTables(ctx context.Context, upTo lsn) (changed []*followed, err error) {
+	tables := st.awake()
+	if len(tables) == 1 {
+		return tables, nil
+	}
+	for some := range slices.Chunk(tables, 100) {
+		probes := make([]string, len(some))
+		for i, t := range some {
+			probes[i] = fmt.Sprintf("SELECT %d WHERE EXISTS (SELECT 1 FROM %s WHERE [__$start_lsn] > @p1 AND [__$start_lsn] <= @p2)",
+				i, t.shape.Instance.changeTable())
+		}
+		var i int
+		err := each(ctx, st.conn, strings.Join(probes, " UNION ALL "), []any{st.position.arg(), upTo.arg()}, []any{&i}, func() error {
+			changed = append(changed, some[i])
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return changed, nil
+}
+
+func (st *stream) send(ctx context.Context, r *reading) error {
+	old, row, err := r.take(ctx)
+	if err != nil {
+		return err
+	}
+	batch := st.sink.Batch(r.table.index)
+	if batch == nil {
+		return nil
+	}
+	if err := r.shape.appendChange(batch, old, row, r.table.before); err != nil {
+		return err
+	}
+	return st.sink.Changed()
+}

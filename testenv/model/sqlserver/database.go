@@ -1,0 +1,117 @@
+package sqlserver
+
+import (
+	"database/sql/driver"
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"modernc.org/sqlite"
+
+	"lakefeed/testenv/model"
+)
+
+// Database has one schema, of its own name. Besides what Reader may send, Owner
+// may send batches of these, with SQLite's expressions and REPLICATE:
+//
+//	INSERT, UPDATE, DELETE, and SELECT, whose values all come back as text
+//	BEGIN TRANSACTION, COMMIT, ROLLBACK; DDL commits by itself
+//	the DDL that package model knows, but its renames; ALTER TABLE t SWITCH TO u
+//	EXEC sp_rename, sys.sp_cdc_enable_db, sys.sp_cdc_enable_table, sys.sp_cdc_disable_table
+//	WAITFOR DELAY
+type Database struct {
+	server *Server
+	name   string
+	store  *model.Store // its lock guards the rest
+
+	settings Settings
+	enabled  bool
+	// end is the last LSN in the log, and scanned the last that capture has passed.
+	end, scanned int64
+	log          []record
+	scannedAt    time.Time
+	scans        [][]model.Value
+	mapping      [][]model.Value
+	instances    []*instance
+	// unwritten has, by row and column, the defaults that exist only in the catalog.
+	unwritten map[[2]int64]bool
+	// writers are the transactions with changes, and lockers those with table locks.
+	writers, lockers int
+}
+
+// Settings are what a test can arrange without SQL.
+type Settings struct {
+	// AgentStopped stops the capture job, which otherwise scans at Interval, for up
+	// to MaxTransactions at a time.
+	AgentStopped    bool
+	Interval        time.Duration
+	MaxTransactions int
+	// LateStarts leaves an instance's start_lsn null until capture has reached it.
+	LateStarts bool
+	// SparseUpdates leaves unchanged large values out of new rows too.
+	SparseUpdates bool
+	// NoCommandID makes change tables as they were before __$command_id.
+	NoCommandID bool
+	NoSnapshots bool
+	// Secondary makes it a readable secondary replica.
+	Secondary       bool
+	RecoveryFork    string
+	MaxTextReplSize int
+	// Denied has what Reader lacks: "cdc", "VIEW DATABASE STATE", "UNMASK" or a table's name.
+	Denied []string
+	// Partitioned and Filtered name tables, and Descending names columns of keys.
+	Partitioned, Filtered, Descending []string
+	// TearLargeResults cuts Reader's connection in the middle of over 1,000 rows.
+	TearLargeResults bool
+	// Before, if set, is called before each of Reader's queries, with no lock held.
+	Before func(query string)
+}
+
+var registerFunctions = sync.OnceValue(func() error {
+	return sqlite.RegisterDeterministicScalarFunction("replicate", 2, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
+		n, _ := args[1].(int64)
+		return strings.Repeat(fmt.Sprint(args[0]), int(n)), nil
+	})
+})
+
+// Create makes an empty database, in which capture is not enabled.
+func (s *Server) Create(name string) (*Database, error) {
+	if err := registerFunctions(); err != nil {
+		return nil, err
+	}
+	store, err := model.NewStore(rules)
+	if err != nil {
+		return nil, err
+	}
+	d := &Database{server: s, name: name, store: store, end: 0x7ff0, unwritten: map[[2]int64]bool{}, settings: Settings{
+		Interval: 10 * time.Millisecond, MaxTransactions: 500, RecoveryFork: strings.ToUpper(uuid.NewString()), MaxTextReplSize: 65536}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.databases[name] = d
+	return d, nil
+}
+
+// Settings returns the settings.
+func (d *Database) Settings() Settings {
+	d.store.Lock()
+	defer d.store.Unlock()
+	return d.settings
+}
+
+// Set changes the settings.
+func (d *Database) Set(change func(*Settings)) {
+	d.store.Lock()
+	defer d.store.Unlock()
+	change(&d.settings)
+}
+
+// advance logs something, and returns its LSN.
+func (d *Database) advance() int64 {
+	d.end += 4
+	return d.end
+}
+
+func lsn(n int64) []byte { return binary.BigEndian.AppendUint64([]byte{0, 0}, uint64(n)|0x2a<<48) }
