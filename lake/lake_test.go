@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
@@ -371,4 +372,35 @@ func BenchmarkWrite(b *testing.B) {
 		must(b, err)
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/n, "ns/row")
+}
+
+// A compaction leaves position deletes with no data file, until it is rolled back.
+func TestUpkeepNoticesARolledBackCompaction(t *testing.T) {
+	ctx, lake := t.Context(), newTable(t, testSchema)
+	must(t, lake.Commit(ctx, step(nil, writeSet(t, lake, nil, rows{1: "a", 2: "b"}))))
+	resolved := step(nil, writeSet(t, lake, rows{1: ""}, nil))
+	resolved.ResolveDeletes = true
+	must(t, lake.Commit(ctx, resolved))
+	before, compacted := lake.main, writeSet(t, lake, nil, rows{2: "b"})
+	upkeep := lake.Upkeep(testMemory, time.Hour)
+	view, _, err := upkeep.plan(ctx)
+	must(t, err)
+	_, err = view.commitUpkeep(ctx, "as another engine", table.OpReplace, func(d *draft, now *inventory) error {
+		d.remove(now.data...)
+		d.add(d.sequence, compacted.data)
+		return nil
+	})
+	must(t, err)
+
+	view, planned, err := upkeep.plan(ctx)
+	must(t, err)
+	r, err := view.resolve(ctx, planned, nil, testMemory)
+	must(t, err)
+	_, _, err = lake.catalog.Commit(ctx, lake.name, catalog.Change{Updates: []table.Update{lake.moveBranch(table.MainBranch, before)},
+		Landed: func(table.Metadata) bool { return false }})
+	must(t, err)
+	if err := view.commitResolution(ctx, "resolve", table.OpOverwrite, r, planned); !errors.Is(err, errOvertaken) {
+		t.Errorf("got %v, want the job dropped", err)
+	}
+	wantRows(t, lake, rows{2: "b"})
 }

@@ -162,6 +162,22 @@ func (l *Ledger) TakenOver() error {
 	return nil
 }
 
+// Current returns ErrFenced if another process has committed since the ledger was opened.
+func (l *Ledger) Current(ctx context.Context) error {
+	now, err := Open(ctx, l.catalog, l.name)
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil
+	}
+	was := ""
+	if l.table != nil {
+		was = copyID(l.table.history)
+	}
+	if err != nil || copyID(now.history) == was {
+		return err
+	}
+	return now.overtaken(now.history)
+}
+
 // Commit replaces the ledger's rows. It returns ErrFenced if another process
 // has committed since this one opened the ledger.
 func (l *Ledger) Commit(ctx context.Context, ledger checkpoint.Ledger) error {

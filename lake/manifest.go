@@ -108,6 +108,8 @@ type inventory struct {
 	positions map[string][]file
 	shared    []file
 	live      map[string]file
+	// sequence is the snapshot's.
+	sequence int64
 }
 
 func (t *Table) inventoryOf(ctx context.Context, s *table.Snapshot) (*inventory, error) {
@@ -116,6 +118,9 @@ func (t *Table) inventoryOf(ctx context.Context, s *table.Snapshot) (*inventory,
 		return nil, err
 	}
 	v := &inventory{positions: map[string][]file{}, live: map[string]file{}}
+	if s != nil {
+		v.sequence = s.SequenceNumber
+	}
 	for _, m := range manifests {
 		err := t.eachEntry(ctx, m, func(e iceberg.ManifestEntry) error {
 			f := t.fileOf(e.DataFile(), e.SequenceNum())
@@ -143,6 +148,17 @@ func (v *inventory) add(f file) {
 	default:
 		v.shared = append(v.shared, f)
 	}
+}
+
+// rolledBack reports whether files have come back that an earlier inventory had
+// lost. Undoing a compaction changes no row, and so shows in nothing else.
+func (v *inventory) rolledBack(earlier *inventory) bool {
+	for path, f := range v.live {
+		if _, known := earlier.live[path]; !known && f.added <= earlier.sequence {
+			return true
+		}
+	}
+	return false
 }
 
 func (v *inventory) sort() {

@@ -93,7 +93,7 @@ func (u *Upkeep) resolve(ctx context.Context, wanted func(file) bool) (more bool
 
 func (t *Table) commitResolution(ctx context.Context, job string, operation table.Operation, r *resolution, planned *inventory) error {
 	sent, err := t.commitUpkeep(ctx, job, operation, func(d *draft, now *inventory) error {
-		if !r.applies(planned, now) {
+		if now.rolledBack(planned) || !r.applies(planned, now) {
 			return errOvertaken
 		}
 		for _, f := range r.removed {
@@ -134,7 +134,7 @@ func (u *Upkeep) rewrite(ctx context.Context, must func(*inventory, file) bool, 
 		return false, err
 	}
 	sent, err := t.commitUpkeep(ctx, "rewrite", table.OpReplace, func(d *draft, now *inventory) error {
-		if time.Since(begun) > longestUncommitted {
+		if now.rolledBack(v) || time.Since(begun) > longestUncommitted {
 			return errOvertaken
 		}
 		return r.draft(ctx, t, d, v, now, u.memory)

@@ -139,7 +139,9 @@ func (c *committer) resume(ctx context.Context, m *mirror, log checkpoint.Log) (
 	m.setLoad(*resume.Load, high)
 	m.continues = m.published() != checkpoint.Changelog{} && m.Changelog
 	c.Log.Info("resuming a load", "table", m.Name.String(), "chunks", resume.Load.Chunks, "rows", resume.Load.Rows)
-	return nil
+	// This fences an earlier process, which could commit a chunk under an offset
+	// that this one has acknowledged by then.
+	return c.commit(ctx, m, lake.Commit{})
 }
 
 // commit stores a step of the table under the checkpoint that m has reached.

@@ -245,6 +245,12 @@ func (r *run) needsView(t *rules.Target) bool {
 
 // begin makes the plan durable.
 func (c *committer) begin(stop, ctx context.Context, p *plan) error {
+	// Beside another process an old ledger makes sound tables seem to have fallen behind.
+	if slices.ContainsFunc(c.mirrors, func(m *mirror) bool { return m.start.Reason != "" }) {
+		if err := c.timed(ctx, c.ledger.Current); err != nil {
+			return err
+		}
+	}
 	if err := c.timed(ctx, c.recordShapes); err != nil {
 		return err
 	}
