@@ -18,6 +18,9 @@ type change struct {
 	old, row []value
 	// setsKey says that an update assigns to the key, if only the value that it had.
 	setsKey bool
+	// relocated says that an insert directly follows a delete, as when a row moves
+	// to another block or partition. The log need not repeat its LOBs then.
+	relocated bool
 	// lobs has, by column, the LOBs that further records may write to.
 	lobs map[int]*lob
 }
@@ -128,6 +131,7 @@ func (f *followed) takeRow(ctx context.Context, r *record) error {
 	switch r.op {
 	case opInsert: // nulls at the end of a row are not stored
 		c.row = slices.Repeat([]value{{state: null}}, len(f.Columns))
+		c.relocated = f.pending != nil && f.pending.row == nil
 	case opUpdate:
 		c.row = slices.Clone(c.old)
 	}

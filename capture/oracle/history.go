@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"lakefeed/capture"
 	"lakefeed/checkpoint"
 )
 
@@ -143,6 +144,15 @@ var errResetLogs = errors.New("the database was opened with RESETLOGS, which can
 
 func (h *history) extent() string {
 	return fmt.Sprintf("the redo runs from SCN %d, at %s, to SCN %d", h.earliest.first, h.instant(h.earliest.began).Format(time.RFC3339), h.current)
+}
+
+// Window cannot tell what is left, since RMAN or a script deletes the logs.
+func (s *source) Window(ctx context.Context, _ checkpoint.Position, at time.Time) (capture.Window, error) {
+	h, err := s.history(ctx)
+	if err != nil {
+		return capture.Window{}, err
+	}
+	return capture.Window{Behind: new(max(at.Sub(h.instant(h.earliest.began)), 0)), Widen: "keep archived logs for longer before RMAN deletes them"}, nil
 }
 
 // flushRedo commits a transaction that changes nothing. The SCN also rises

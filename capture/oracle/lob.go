@@ -142,7 +142,7 @@ func (f *followed) closeLOBs(ctx context.Context, c *change) error {
 	for i, l := range c.lobs {
 		switch {
 		case l == nil:
-		case l.whole:
+		case l.whole && (len(l.data) > 0 || !c.relocated):
 			c.row[i] = l.value()
 		default:
 			partial = append(partial, i)

@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -147,7 +148,7 @@ func (s *session) content(r *record) []model.Value {
 	switch now := s.objects[id]; {
 	case r.given != nil:
 		owner, table, status, info, continued = r.given.Owner, r.given.Table, r.given.Status, r.given.Info, r.given.Continued
-		text = func() string { return r.given.SQL }
+		id, text = cmp.Or(r.given.Object, id), func() string { return r.given.SQL }
 	case r.object != nil && operation != opDDL:
 		p := printer{session: s, record: r, known: now != nil && now.version == r.object.version}
 		if now == nil {

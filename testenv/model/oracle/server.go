@@ -185,6 +185,8 @@ type Row struct {
 	Owner, Table      string
 	RowID, SQL, Info  string
 	Undo, Continued   bool
+	// Object, if set, is DATA_OBJ# in place of the table's own.
+	Object int64
 }
 
 // Inject logs rows as one transaction. Unless it is left open, it commits.

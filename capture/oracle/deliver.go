@@ -1,0 +1,71 @@
+package oracle
+
+import (
+	"context"
+	"time"
+)
+
+// deliver passes on the transactions up to an SCN, up to which all has been mined.
+func (st *stream) deliver(ctx context.Context, upTo scn) error {
+	groups, restart := st.take(upTo)
+	var err error
+	for _, g := range groups {
+		if err == nil && g.transactions[0].commit > st.position.commit {
+			err = st.deliverGroup(ctx, g)
+		}
+		for _, t := range g.transactions {
+			st.release(t)
+		}
+	}
+	if err == nil && upTo > st.mined {
+		st.mined, st.position.commit, st.position.restart = upTo, max(st.position.commit, upTo), restart
+	}
+	return err
+}
+
+func (st *stream) deliverGroup(ctx context.Context, g group) error {
+	end := st.position
+	end.commit, end.restart = g.transactions[0].commit, g.restart
+	st.sink.Begin(end)
+	for _, st.delivering = range g.transactions {
+		if err := st.replay(ctx, st.delivering); err != nil {
+			return err
+		}
+	}
+	if wall, err := parseTime(st.delivering.time, 0); err == nil {
+		st.time = st.miner.moment.instant(time.UnixMicro(wall))
+	}
+	st.position, st.delivering = end, nil
+	return st.sink.Commit(end, st.time)
+}
+
+func (st *stream) replay(ctx context.Context, t *transaction) error {
+	for target, reason := range t.doubts {
+		for _, f := range st.targets[target] {
+			if f.wants(t) {
+				return f.stale(reason)
+			}
+		}
+	}
+	var touched []*followed
+	err := t.replay(func(r *record) error {
+		for _, f := range st.targets[r.target] {
+			if !f.wants(t) {
+				continue
+			}
+			if !f.touched {
+				f.touched, touched = true, append(touched, f)
+			}
+			if err := f.take(ctx, r); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
+	for _, f := range touched {
+		if err == nil {
+			err = f.finish(ctx)
+		}
+	}
+	return err
+}
