@@ -63,6 +63,18 @@ func exchanged(sql string) string {
 	return ""
 }
 
+// cascades reports whether a statement also empties the tables that refer to its
+// own, which it does not name.
+func cascades(sql string) bool {
+	l := newLexer(sql)
+	for empties, found := false, l.is("truncate", "alter"); found && l.kind != tokenEnd; l.advance() {
+		if empties = empties || l.is("truncate", "exchange"); empties && l.is("cascade") {
+			return true
+		}
+	}
+	return false
+}
+
 // alter applies the clauses of ALTER TABLE.
 func (a *alteration) alter(l *lexer) (err error) {
 	for err == nil && l.kind != tokenEnd && !l.is(";") {

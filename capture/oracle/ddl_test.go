@@ -81,7 +81,7 @@ func FuzzDDL(f *testing.F) {
 		f.Add(sql)
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
-		exchanged(sql)
+		_, _ = exchanged(sql), cascades(sql)
 		a, err := applyDDL(sampleTable(), sql)
 		if err != nil {
 			return

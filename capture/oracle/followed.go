@@ -260,6 +260,9 @@ func (f *followed) alter(ctx context.Context, sql string) error {
 	if exchanged(sql) != "" {
 		return f.stale("it took part in the exchange of a partition")
 	}
+	if cascades(sql) {
+		return f.stale("a table was emptied with CASCADE, and the log does not say which others that reached")
+	}
 	a, err := applyDDL(f.definition, sql)
 	sink := f.stream.sink
 	switch {

@@ -26,6 +26,7 @@ func TestWhatTheLogCannotExpress(t *testing.T) {
 		"column 3 of its 2":       {{Operation: 1, Status: 2, SQL: `insert into "APP"."T"("COL 3") values (NULL);`}},
 		"does not say which":      {{Operation: 1, RowID: id, SQL: insert}, {Operation: 3, Undo: true, RowID: id}},
 		"not say of which row":    {{Operation: 11, SQL: "dbms_lob.trim(loc_c, 0);"}},
+		"emptied with CASCADE":    {{Operation: 5, Table: "P", SQL: "truncate table p cascade;"}},
 		"exchange of a partition": {{Operation: 5, Table: "P", SQL: "alter table p exchange partition p1 with table app.t;"}},
 	} {
 		t.Run(reason, func(t *testing.T) {

@@ -74,7 +74,6 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 	if err := h.Holds(st.position); err != nil {
 		return nil, fmt.Errorf("read the redo from SCN %d, where the oldest open transaction began: %w", st.position.restart, err)
 	}
-	st.time = h.now
 	return st, nil
 }
 
@@ -104,7 +103,7 @@ func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
 			st.rewind()
 		}
 		for until := time.Now().Add(pause); ; {
-			if err := sink.Idle(st.position, st.time); err != nil {
+			if err := st.idle(); err != nil {
 				return err
 			}
 			if !caughtUp || !time.Now().Before(until) {
@@ -115,6 +114,14 @@ func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
 			}
 		}
 	}
+}
+
+// idle is silent until a window has told the time of the position.
+func (st *stream) idle() error {
+	if st.time.IsZero() {
+		return nil
+	}
+	return st.sink.Idle(st.position, st.time)
 }
 
 // rewind forgets all that was mined and not delivered, so nothing is held twice.
@@ -130,8 +137,12 @@ func (st *stream) step(ctx context.Context) (caughtUp bool, err error) {
 		return false, err
 	}
 	w, err := st.miner.next(ctx, st.mined)
-	if err != nil || w.end == st.mined {
-		return true, err
+	if err != nil {
+		return false, err
+	}
+	if w.end == st.mined {
+		st.time = st.miner.moment.now
+		return true, nil
 	}
 	err = st.miner.read(ctx, w, st.condition, func(e *entry) error {
 		if err := st.route(e); err != nil {
@@ -153,6 +164,11 @@ func (st *stream) step(ctx context.Context) (caughtUp bool, err error) {
 	}
 	if caughtUp = w.end == st.miner.limit; caughtUp {
 		st.time = st.miner.moment.now
+	}
+	for _, f := range w.files { // in a backlog with no commit, the logs tell the time
+		if began := st.miner.moment.instant(f.began); began.After(st.time) {
+			st.time = began
+		}
 	}
 	return caughtUp, st.audit.compare(st)
 }
@@ -190,10 +206,10 @@ func (st *stream) routeDDL(e *entry, known bool) error {
 	if known {
 		targets = []int{e.target}
 	}
-	swapped := exchanged(e.sql)
+	swapped, spreads := exchanged(e.sql), cascades(e.sql)
 	for name, target := range st.byName {
 		st.audit.due = st.audit.due || name.Schema == e.owner
-		if name.Table == swapped && !slices.Contains(targets, target) {
+		if (spreads || name.Table == swapped) && !slices.Contains(targets, target) {
 			targets = append(targets, target)
 		}
 	}
