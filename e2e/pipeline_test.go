@@ -39,6 +39,9 @@ func onDisk(db *database, settings ...string) *pipeline {
 // onMinIO returns a pipeline into the shared lake, which Trino can read. A
 // database can have only one.
 func onMinIO(db *database, settings ...string) *pipeline {
+	if db.dialect.lakesOnDisk {
+		return onDisk(db, settings...)
+	}
 	s := sharedStore(db.t)
 	return newPipeline(db, catalog.Options{Warehouse: sharedWarehouse, URL: s.catalogURL, Properties: map[string]string{
 		"s3.endpoint": s.minio.Endpoint, "s3.access-key-id": s.minio.AccessKey, "s3.secret-access-key": s.minio.SecretKey}}, settings)

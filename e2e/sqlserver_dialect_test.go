@@ -25,6 +25,12 @@ var sharedSQLServer = shared(func(context.Context) (*sqlserver.Server, error) { 
 func TestSQLServer(t *testing.T) {
 	t.Parallel()
 	conformance(t, sqlServerDialect())
+	t.Run("TypesOnMinIO", func(t *testing.T) { // where Trino reads them too
+		t.Parallel()
+		d := sqlServerDialect()
+		d.lakesOnDisk = false
+		runCase(t, d, "testdata/sqlserver/types_common.sql")
+	})
 	// The other tests of rules need a key change or a truncate in the log, or DDL of their own.
 	for name, test := range map[string]func(*testing.T, *dialect){"ChangelogThroughKills": testChangelogThroughKills, "Keys": testKeyRules} {
 		t.Run(name, func(t *testing.T) {
@@ -37,7 +43,7 @@ func TestSQLServer(t *testing.T) {
 func sqlServerDialect() *dialect {
 	d := &dialect{
 		cases:         "sqlserver",
-		casesOnDisk:   true,
+		lakesOnDisk:   true,
 		quote:         func(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` },
 		tables:        "SELECT name FROM sys.tables WHERE is_ms_shipped = 0",
 		largeText:     "varchar(max)",
@@ -48,12 +54,12 @@ func sqlServerDialect() *dialect {
 	}
 	// The maximum is that of the capture job's last scan.
 	const position = "WAITFOR DELAY '00:00:%s'; SELECT CONVERT(varchar(22), sys.fn_cdc_get_max_lsn(), 1)"
-	d.create, d.canonical, d.position = func(t *testing.T) *database { return modelSQLServerDatabase(t, *d) }, modelSQLServerText, fmt.Sprintf(position, "00.05")
+	d.create, d.canonical, d.position = func(t *testing.T) *database { return modelSQLServerDatabase(t, d) }, modelSQLServerText, fmt.Sprintf(position, "00.05")
 	d.disconnect = func(t *testing.T, db *database) { sharedSQLServer(t).Database(db.schema).Disconnect() }
 	if realSQLServer != "" {
-		d.create, d.canonical, d.position = func(t *testing.T) *database { return realSQLServerDatabase(t, *d) }, realSQLServerText, fmt.Sprintf(position, "12")
+		d.create, d.canonical, d.position = func(t *testing.T) *database { return realSQLServerDatabase(t, d) }, realSQLServerText, fmt.Sprintf(position, "12")
 		d.disconnect = func(t *testing.T, db *database) {
-			admin := connectSQLServer(t, realSQLServer, *d, "")
+			admin := connectSQLServer(t, realSQLServer, d, "")
 			for _, id := range admin.column("SELECT session_id FROM sys.dm_exec_sessions WHERE login_name = '" + db.schema + "_reader'") {
 				_, _ = admin.Exec("KILL " + id) // it may have ended since
 			}
@@ -62,16 +68,16 @@ func sqlServerDialect() *dialect {
 	return d
 }
 
-func connectSQLServer(t *testing.T, url string, d dialect, schema string) *database {
+func connectSQLServer(t *testing.T, url string, d *dialect, schema string) *database {
 	t.Helper()
 	connector, err := mssql.NewConnector(url)
 	must(t, err)
-	db := &database{DB: sql.OpenDB(connector), t: t, dialect: &d, schema: schema}
+	db := &database{DB: sql.OpenDB(connector), t: t, dialect: d, schema: schema}
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
 
-func modelSQLServerDatabase(t *testing.T, d dialect) *database {
+func modelSQLServerDatabase(t *testing.T, d *dialect) *database {
 	t.Helper()
 	name := uniqueName()
 	model, err := sharedSQLServer(t).Create(name)
@@ -85,7 +91,7 @@ func modelSQLServerDatabase(t *testing.T, d dialect) *database {
 
 // realSQLServerDatabase makes a database with a schema of its name, its owner,
 // and a reader who has only the rights that the documentation asks for.
-func realSQLServerDatabase(t *testing.T, d dialect) *database {
+func realSQLServerDatabase(t *testing.T, d *dialect) *database {
 	t.Helper()
 	name := fmt.Sprintf("%s_%d", uniqueName(), os.Getpid())
 	admin := connectSQLServer(t, realSQLServer, d, "")

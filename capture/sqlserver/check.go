@@ -88,12 +88,12 @@ func (c *checker) capture(ctx context.Context, tables []*catalogTable) error {
 	if !c.facts.readsCDC {
 		c.add(false, "the user may not read the change tables", c.grant("SELECT ON SCHEMA::[cdc]"))
 	}
-	scans, err := readScans(ctx, c.db)
-	if denied(err) {
+	switch scans, err := readScans(ctx, c.db); {
+	case denied(err):
 		c.add(false, "the user may not see how far the capture job has come", c.grant("VIEW DATABASE STATE"))
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if slices.ContainsFunc(tables, func(t *catalogTable) bool { return t.newest() != nil }) {
+	case slices.ContainsFunc(tables, func(t *catalogTable) bool { return t.newest() != nil }):
 		if err := c.job(ctx, lastScan(scans)); err != nil {
 			return err
 		}

@@ -15,7 +15,8 @@ const (
 	opAfter
 )
 
-const mostPageRows = 5000
+// A first page is short, since the size of its rows is not known yet.
+const firstPageRows, mostPageRows = 500, 5000
 
 // change is one row of a change table.
 type change struct {
@@ -59,7 +60,7 @@ type cursor struct {
 }
 
 func (c *cursor) fetch(ctx context.Context) error {
-	c.pageRows = cmp.Or(c.pageRows, mostPageRows)
+	c.pageRows = cmp.Or(c.pageRows, firstPageRows)
 	var args []any
 	top := bind(&args, c.pageRows)
 	var where string

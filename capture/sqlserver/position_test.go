@@ -55,6 +55,16 @@ func TestHeadCoversAnInstanceBeyondTheMaximum(t *testing.T) {
 	wantStale(t, err, "holds changes only from")
 }
 
+func TestHeadWaitsForNoJobOnceNoTableIsCaptured(t *testing.T) {
+	f := newFixture(t)
+	f.create("t", "id int PRIMARY KEY")
+	last := f.now()
+	f.exec(dropping("t", "t1"))
+	if f.patience = 0; f.now() != last {
+		t.Error("the head has moved")
+	}
+}
+
 func TestWhichScansProveTheLogDrained(t *testing.T) {
 	idle, busy := scan{id: 7, empty: 3}, scan{id: 7, transactions: 1}
 	for _, c := range []struct {

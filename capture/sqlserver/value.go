@@ -28,7 +28,8 @@ func appendValue(v *buffer.Vector, from sqlType, to buffer.Type, value any) bool
 		if to.Kind == buffer.Long {
 			v.Int64(x)
 			return true
-		} else if to.Kind == buffer.Int && x >= math.MinInt32 && x <= math.MaxInt32 {
+		}
+		if to.Kind == buffer.Int && x >= math.MinInt32 && x <= math.MaxInt32 {
 			v.Int32(int32(x))
 			return true
 		}
@@ -36,7 +37,8 @@ func appendValue(v *buffer.Vector, from sqlType, to buffer.Type, value any) bool
 		if to.Kind == buffer.Double {
 			v.Float64(x)
 			return true
-		} else if to.Kind == buffer.Float {
+		}
+		if to.Kind == buffer.Float {
 			v.Float32(float32(x))
 			return true
 		}

@@ -155,6 +155,10 @@ func (s *source) head(ctx context.Context) (lsn, error) {
 		if err != nil {
 			return lsn{}, err
 		}
+		if len(before.instances) == 0 { // nothing is captured, so no job need be running
+			highest, err := readMax(ctx, conn)
+			return s.reach(highest), err
+		}
 		if err := s.awaitCapture(ctx, conn); err != nil {
 			return lsn{}, err
 		}

@@ -33,8 +33,11 @@ var le = binary.LittleEndian
 
 func utf16Bytes(text string) []byte {
 	out := make([]byte, 0, 2*len(text))
-	for _, unit := range utf16.Encode([]rune(text)) {
-		out = le.AppendUint16(out, unit)
+	for _, r := range text {
+		if high, low := utf16.EncodeRune(r); r > 0xffff {
+			out, r = le.AppendUint16(out, uint16(high)), low
+		}
+		out = le.AppendUint16(out, uint16(r))
 	}
 	return out
 }
@@ -61,7 +64,8 @@ func readMessage(r io.Reader) (kind byte, body []byte, err error) {
 	return kind, body, nil
 }
 
-func packets(kind byte, body []byte) (out []byte) {
+func packets(kind byte, body []byte) []byte {
+	out := make([]byte, 0, len(body)+8*(len(body)/(packetSize-8)+1))
 	for part := range slices.Chunk(body, packetSize-8) {
 		var last byte
 		if body = body[len(part):]; len(body) == 0 {
@@ -171,7 +175,7 @@ func (s *Server) serve(raw net.Conn, label func(string)) {
 	}
 	defer session.close()
 	label(session.user + " " + session.d.name)
-	for reply, torn := appendDone(loginAck, nil), false; ; {
+	for reply, torn := appendDone(slices.Clone(loginAck), nil), false; ; {
 		out := packets(packetReply, reply)
 		if torn {
 			out = out[:len(out)/2]
@@ -227,7 +231,7 @@ func (s *session) manageTransaction(r request) []byte {
 		statement, change = "COMMIT", committed
 	}
 	_, err := s.run(statement, nil)
-	return appendDone(change, err)
+	return appendDone(slices.Clone(change), err)
 }
 
 // request is what is left to read of an RPC.

@@ -43,7 +43,7 @@ var (
 // appendDone ends a reply, with an error if there is one.
 func appendDone(reply []byte, err error) []byte {
 	var status byte
-	if reply = slices.Clip(reply); err != nil {
+	if err != nil {
 		e := model.Coded(err)
 		text := utf16Bytes(e.Message[:min(len(e.Message), 2000)])
 		body := le.AppendUint16(append(le.AppendUint32(nil, uint32(cmp.Or(e.Code, 50000))), 1, 16), uint16(len(text)/2))
@@ -64,6 +64,9 @@ func (r *relation) encode() ([]byte, error) {
 		out = append(append(append(append(out, 0, 0, 0, 0, 1, 0), infos[i]...), byte(len(name)/2)), name...)
 	}
 	for _, row := range r.rows {
+		if cap(out) < 2*len(out) && cap(out)-len(out) < 1<<16 { // append grows a large slice too slowly
+			out = slices.Grow(out, 2*len(out))
+		}
 		out = append(out, 0xd1)
 		for i, value := range row {
 			var b []byte
