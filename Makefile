@@ -9,9 +9,10 @@ build:
 test:
 	go test -tags trino -timeout 30m ./...
 
-# Everything that needs no Trino, Spark or PyIceberg.
 test-quick:
-	go test -timeout 30m ./...
+	go test ./buffer ./checkpoint ./lake ./internal/... ./capture/postgres
+	go test ./simulation -run 'Seeds|Resume' -seeds 50
+	go test ./e2e -run 'TestPostgres$$'
 
 lint:
 	go run ./testenv/cmd/importcheck
@@ -27,7 +28,8 @@ demo: build
 	go run ./testenv/demo bin/lakefeed
 
 bench:
-	go test -run '^$$' -bench . -benchtime 1x -timeout 1h ./benchmarks
+	go test -run '^$$' -bench . -p 1 ./buffer ./capture/postgres ./capture/mysql ./lake
+	go test -run '^$$' -bench . -benchtime 1x -timeout 3h -v ./benchmarks
 
 # Archives and .deb packages in dist/: make release VERSION=1.2.3
 release:

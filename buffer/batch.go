@@ -1,6 +1,11 @@
 package buffer
 
-import "github.com/apache/arrow-go/v18/arrow"
+import (
+	"math/bits"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+)
 
 // Op is what a row of a Batch does to its key.
 type Op uint8
@@ -23,7 +28,7 @@ const (
 const (
 	// reductionCost is what Reduce needs for each row: its key, slots and links.
 	reductionCost = 48
-	// columnCost is the smallest allocation of an Arrow builder, roughly.
+	// columnCost is what an empty vector and its array take, roughly.
 	columnCost = 512
 )
 
@@ -116,11 +121,16 @@ func (b *Batch) Len() int { return len(b.ops) }
 func (b *Batch) Size() int { return b.size }
 
 // Seal returns the rows so far and leaves the batch empty.
-func (b *Batch) Seal() *Record {
+func (b *Batch) Seal() *Record { return b.seal(false) }
+
+// Next is Seal for a batch that is about to take as many rows again.
+func (b *Batch) Next() *Record { return b.seal(true) }
+
+func (b *Batch) seal(reserve bool) *Record {
 	r := &Record{schema: b.schema, ops: b.ops, omitted: b.omitted, nulled: b.nulled, ends: b.ends, size: b.size,
 		columns: make([]arrow.Array, len(b.vectors))}
 	for i := range b.vectors {
-		r.columns[i] = b.vectors[i].builder.NewArray()
+		r.columns[i] = array.MakeFromData(b.vectors[i].seal(reserve))
 	}
 	b.reset()
 	return r
@@ -144,3 +154,10 @@ func (s *bitset) set(i int) {
 }
 
 func (s bitset) has(i int) bool { return i/64 < len(s) && s[i/64]&(1<<(i%64)) != 0 }
+
+func (s bitset) count() (n int) {
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}

@@ -2,7 +2,7 @@ package buffer
 
 // Budget is the memory of a whole process, in bytes, and divides it.
 //
-// Sizes count the bytes appended. Arrow builders double as they grow, so a
+// Sizes count the bytes appended. Vectors double as they grow, so a
 // batch may occupy twice its size. Two rounds are alive at once, one filling
 // and one being written, which makes half the budget. Loading takes a quarter,
 // and the stream's writers and upkeep an eighth each.

@@ -244,6 +244,30 @@ func TestDeferredKeyIsSplittableOnlyWhileUnique(t *testing.T) {
 	}
 }
 
+func TestReductionAllocatesNothingForARow(t *testing.T) {
+	const rows = 10_000
+	batch := NewBatch(&Schema{Columns: []Column{{"id", Type{Kind: Long}}}, Key: []int{0}})
+	for i := range int64(rows) {
+		batch.Column(0).Int64(i % (rows / 2))
+		batch.End(Update)
+	}
+	record := batch.Seal()
+	if allocations := testing.AllocsPerRun(3, func() { Reduce(record, false) }); allocations > rows/100 {
+		t.Errorf("%d rows took %.0f allocations", rows, allocations)
+	}
+}
+
+func TestAValueOfAnotherKindIsCaught(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("the batch was sealed")
+		}
+	}()
+	batch := NewBatch(&Schema{Columns: []Column{{"id", Type{Kind: Long}}}})
+	batch.Column(0).Int32(1)
+	batch.Seal()
+}
+
 func BenchmarkAppendAndReduce(b *testing.B) {
 	const rows = 100_000
 	schema := &Schema{Columns: []Column{{"id", Type{Kind: Long}}, {"body", Type{Kind: String}}}, Key: []int{0}}

@@ -1,82 +1,195 @@
 package buffer
 
 import (
+	"slices"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 )
 
-// allocator leaves freeing to the collector, so nothing here needs a Release.
-var allocator = memory.NewGoAllocator()
-
 // Vector is one column of a Batch. Each row takes exactly one value, appended
-// by the method that suits the column's Kind; another method panics.
+// by the method that suits the column's Kind; another makes Seal panic.
+//
+// It appends to the slices that become the Arrow array's buffers. Arrow's
+// builders cost several calls for each value.
 type Vector struct {
 	batch   *Batch
 	column  int
 	width   int
-	builder array.Builder
+	storage arrow.DataType
 	items   *Vector // of a list
+	values
+}
+
+type values struct {
+	count int
+	nulls bitset
+	// int32s are also where each list begins, and int64s where each text does.
+	int32s   []int32
+	int64s   []int64
+	float32s []float32
+	float64s []float64
+	decimals []decimal128.Num
+	bools    []bool
+	bytes    []byte
 }
 
 func newVector(b *Batch, column int, t Type) Vector {
 	storage, width := t.storage()
+	v := Vector{batch: b, column: column, width: width, storage: storage}
 	if !t.List {
-		return Vector{batch: b, column: column, width: width, builder: array.NewBuilder(allocator, storage)}
+		return v
 	}
-	list := array.NewListBuilder(allocator, storage)
-	items := &Vector{batch: b, column: column, width: width, builder: list.ValueBuilder()}
-	return Vector{batch: b, column: column, width: 4, builder: list, items: items}
+	return Vector{batch: b, column: column, width: 4, storage: arrow.ListOf(storage), items: &v}
+}
+
+// push doubles a full slice, where append would copy a large one more often.
+func push[T any](v *Vector, to *[]T, x T) {
+	if len(*to) == cap(*to) {
+		*to = slices.Grow(*to, max(len(*to), 8))
+	}
+	*to = append(*to, x)
+	v.count++
 }
 
 // Null appends a null.
-func (v *Vector) Null() { v.builder.AppendNull() }
+func (v *Vector) Null() {
+	v.nulls.set(v.count)
+	switch v.storage.ID() {
+	case arrow.BOOL:
+		v.Bool(false)
+	case arrow.INT32:
+		v.Int32(0)
+	case arrow.INT64:
+		v.Int64(0)
+	case arrow.FLOAT32:
+		v.Float32(0)
+	case arrow.FLOAT64:
+		v.Float64(0)
+	case arrow.DECIMAL128:
+		v.Decimal(decimal128.Num{})
+	case arrow.LIST:
+		v.List()
+	default:
+		v.Bytes(nil)
+	}
+}
 
 // Unrepresentable appends a null in place of a value that the column's type
 // cannot hold, such as an infinite date, and counts it.
 func (v *Vector) Unrepresentable() {
 	v.batch.nulled[v.column]++
-	v.builder.AppendNull()
+	v.Null()
 }
 
 // Omit says that the log left this value out because it did not change.
 func (v *Vector) Omit() {
 	v.batch.omit(v.column)
-	v.builder.AppendNull()
+	v.Null()
 }
 
 // Bool appends a Boolean.
-func (v *Vector) Bool(x bool) { v.builder.(*array.BooleanBuilder).Append(x) }
+func (v *Vector) Bool(x bool) { push(v, &v.bools, x) }
 
 // Int32 appends an Int or a Date.
-func (v *Vector) Int32(x int32) { v.builder.(*array.Int32Builder).Append(x) }
+func (v *Vector) Int32(x int32) { push(v, &v.int32s, x) }
 
 // Int64 appends a Long, a Timestamp or a TimestampTZ.
-func (v *Vector) Int64(x int64) { v.builder.(*array.Int64Builder).Append(x) }
+func (v *Vector) Int64(x int64) { push(v, &v.int64s, x) }
 
 // Float32 appends a Float.
-func (v *Vector) Float32(x float32) { v.builder.(*array.Float32Builder).Append(x) }
+func (v *Vector) Float32(x float32) { push(v, &v.float32s, x) }
 
 // Float64 appends a Double.
-func (v *Vector) Float64(x float64) { v.builder.(*array.Float64Builder).Append(x) }
+func (v *Vector) Float64(x float64) { push(v, &v.float64s, x) }
 
 // Decimal appends an unscaled Decimal.
-func (v *Vector) Decimal(x decimal128.Num) { v.builder.(*array.Decimal128Builder).Append(x) }
+func (v *Vector) Decimal(x decimal128.Num) { push(v, &v.decimals, x) }
 
 // Bytes appends a copy of a String or a Binary.
 func (v *Vector) Bytes(x []byte) {
 	v.batch.size += len(x)
-	v.builder.(*array.BinaryBuilder).Append(x)
+	push(v, &v.int64s, int64(len(v.bytes)))
+	if len(v.bytes)+len(x) > cap(v.bytes) {
+		v.bytes = slices.Grow(v.bytes, max(len(v.bytes), len(x)))
+	}
+	v.bytes = append(v.bytes, x...)
 }
 
 // List appends an empty list, which Item then extends.
-func (v *Vector) List() { v.builder.(*array.ListBuilder).Append(true) }
+func (v *Vector) List() { push(v, &v.int32s, int32(v.items.count)) }
 
 // Item returns the vector that takes one more item of the last list.
 func (v *Vector) Item() *Vector {
 	v.batch.size += v.items.width
 	return v.items
+}
+
+// seal returns the values and leaves none. With reserve, it makes room for as many again.
+func (v *Vector) seal(reserve bool) arrow.ArrayData {
+	was := v.values
+	if v.values = (values{}); reserve {
+		v.values = values{int32s: roomFor(was.int32s), int64s: roomFor(was.int64s), float32s: roomFor(was.float32s),
+			float64s: roomFor(was.float64s), decimals: roomFor(was.decimals), bools: roomFor(was.bools), bytes: roomFor(was.bytes)}
+	}
+	var children []arrow.ArrayData
+	var data [][]byte
+	count := len(was.int32s)
+	switch v.storage.ID() {
+	case arrow.BOOL:
+		count, data = len(was.bools), [][]byte{packBits(len(was.bools), func(i int) bool { return was.bools[i] })}
+	case arrow.INT32:
+		data = [][]byte{arrow.GetBytes(was.int32s)}
+	case arrow.INT64:
+		count, data = len(was.int64s)+len(was.bytes), [][]byte{arrow.GetBytes(was.int64s)}
+	case arrow.FLOAT32:
+		count, data = len(was.float32s), [][]byte{arrow.GetBytes(was.float32s)}
+	case arrow.FLOAT64:
+		count, data = len(was.float64s), [][]byte{arrow.GetBytes(was.float64s)}
+	case arrow.DECIMAL128:
+		count, data = len(was.decimals), [][]byte{arrow.GetBytes(was.decimals)}
+	case arrow.LIST:
+		data = [][]byte{arrow.GetBytes(append(was.int32s, int32(v.items.count)))}
+		children = []arrow.ArrayData{v.items.seal(reserve)}
+	default:
+		if was.bytes == nil { // so that an empty text is not taken for none
+			was.bytes = []byte{}
+		}
+		count, data = len(was.int64s), [][]byte{arrow.GetBytes(append(was.int64s, int64(len(was.bytes)))), was.bytes}
+	}
+	if count != was.count {
+		panic("buffer: a value of another kind was appended to a column of " + v.storage.String())
+	}
+	buffers, nulls := []*memory.Buffer{nil}, was.nulls.count()
+	if nulls > 0 {
+		buffers[0] = memory.NewBufferBytes(packBits(count, func(i int) bool { return !was.nulls.has(i) }))
+	}
+	for _, content := range data {
+		buffers = append(buffers, memory.NewBufferBytes(content))
+	}
+	return array.NewData(v.storage, count, buffers, children, nulls, 0)
+}
+
+// roomFor reserves nothing after a few huge values.
+func roomFor[T any](like []T) []T {
+	const most = 4 << 20
+	if len(like) == 0 || len(like) > most {
+		return nil
+	}
+	return make([]T, 0, len(like)+len(like)/16+1)
+}
+
+func packBits(count int, isSet func(int) bool) []byte {
+	packed := make([]byte, bitutil.BytesForBits(int64(count)))
+	for i := range count {
+		if isSet(i) {
+			packed[i/8] |= 1 << (i % 8)
+		}
+	}
+	return packed
 }
 
 // copy appends the value at row of an array of the same type.

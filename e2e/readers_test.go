@@ -260,3 +260,27 @@ func TestSparkTravelsInTimeAndCompacts(t *testing.T) {
 	p.wantLoads("t", 1)
 	readPart(p, part{table: "t"}, p.all("t"), false)
 }
+
+// A column that begins with few values gets a dictionary, and loses it once that is large.
+func TestEveryEngineReadsADictionaryThatOverflows(t *testing.T) {
+	t.Parallel()
+	db := postgresDialect().create(t)
+	db.exec("CREATE TABLE t (id int, few text, later text, raw bytea, PRIMARY KEY (few, id))",
+		`INSERT INTO t SELECT i, 'k' || i % 3, CASE WHEN i % 7 = 0 THEN NULL WHEN i < 5000 THEN 'a' || i % 5 ELSE repeat(md5(i::text), 3) END, '' FROM generate_series(1, 12000) i`)
+	p := onMinIO(db)
+	p.once()
+	db.exec("UPDATE t SET later = NULL WHERE id % 11 = 0")
+	p.once()
+	p.equal("t")
+	readPart(p, part{table: "t"}, p.all("t"), true)
+	last := db.value("SELECT later FROM t WHERE id = 12000")
+	for engine, got := range map[string][][]string{
+		"Trino": inTrino(t, "SELECT CAST(id AS varchar) FROM "+p.load("t").inTrino()+" WHERE later = '"+last+"'"),
+		"Spark": inSpark(t, "SELECT CAST(id AS string) FROM "+p.load("t").inSpark()+" WHERE later = '"+last+"'"),
+	} {
+		if len(got) != 1 {
+			t.Errorf("%s finds %v by a value after the dictionary", engine, got)
+		}
+	}
+	p.launch("verify").exits(0, "equal")
+}

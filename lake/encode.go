@@ -118,3 +118,20 @@ func (e *encoder) countNaN(x float64) {
 		e.nans++
 	}
 }
+
+// repetitive reports whether a file's first rows have few different short texts
+// in a column. Numbers gain nothing from a dictionary that zstd does not give them.
+func repetitive(column arrow.Array, rows []int32) bool {
+	const leastRows, longestText = 256, 128
+	texts, ok := column.(*array.LargeBinary)
+	if rows = rows[:min(len(rows), rowsPerStep)]; !ok || len(rows) < leastRows {
+		return false
+	}
+	seen := map[string]bool{}
+	for _, row := range rows {
+		if seen[texts.ValueString(int(row))] = true; len(seen) > len(rows)/3 || texts.ValueLen(int(row)) > longestText {
+			return false
+		}
+	}
+	return true
+}

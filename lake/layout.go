@@ -38,12 +38,12 @@ func (l *layout) hasBinaryKey() bool {
 }
 
 // parquetSchema returns the schema of a file with the given source columns.
-func (l *layout) parquetSchema(columns []int) *parquet.Schema {
+func (l *layout) parquetSchema(columns []int, dictionary func(column int) bool) *parquet.Schema {
 	root := orderedGroup{Group: parquet.Group{}}
 	for _, i := range columns {
 		t, field := l.source.Columns[i].Type, l.fields[i]
 		node := parquetLeaf(t)
-		if l == positionLayout && i == 0 { // one long path, in every row
+		if dictionary(i) {
 			node = parquet.Encoded(node, &parquet.RLEDictionary)
 		}
 		if list, ok := field.Type.(*iceberg.ListType); ok {

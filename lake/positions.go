@@ -75,7 +75,7 @@ func (t *Table) writePositions(ctx context.Context, data file, hidden *roaring.B
 	w := t.Format().newFileWriter(ctx, positionLayout, iceberg.EntryContentPosDeletes, *t.specByID(data.partition.spec), memory)
 	w.partition = data.partition
 	defer w.abort()
-	if err := w.open(); err != nil {
+	if err := w.open(func(column int) bool { return column == 0 }); err != nil {
 		return nil, err
 	}
 	path := parquet.ByteArrayValue([]byte(data.path)).Level(0, 0, 0)

@@ -155,7 +155,7 @@ func (r *fileReader) readRows(group parquet.RowGroup, offset int64, positions it
 		}
 		batch.End(buffer.Insert)
 		if held = append(held, position); batch.Size() >= limit {
-			if err := found(batch.Seal(), held); err != nil {
+			if err := found(batch.Next(), held); err != nil {
 				return err
 			}
 			held = make([]uint32, 0, len(held))

@@ -16,6 +16,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"lakefeed/capture"
+	"lakefeed/capture/internal/socket"
 )
 
 // sessionSettings override whatever the server has set. The long timeouts let
@@ -32,7 +33,7 @@ const sessionSettings = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'AL
 // events are decoded here, in place.
 type conn struct {
 	client *client.Conn
-	socket net.Conn
+	socket *socket.Conn
 	server
 	packet bytes.Buffer
 }
@@ -118,13 +119,13 @@ func dialWith(ctx context.Context, e *endpoint, config *tls.Config) (*conn, erro
 			return nil, err
 		}
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", e.address)
+	plain, err := new(net.Dialer).DialContext(ctx, "tcp", e.address)
 	if err != nil {
 		return nil, classify(err)
 	}
-	c := &conn{socket: socket}
+	c := &conn{socket: socket.Buffer(plain)}
 	stop := context.AfterFunc(ctx, c.abort)
-	greeted := &greeting{Conn: socket}
+	greeted := &greeting{Conn: c.socket}
 	c.client, err = client.ConnectWithDialer(ctx, "tcp", e.address, e.user, password, "",
 		func(context.Context, string, string) (net.Conn, error) { return greeted, nil },
 		func(made *client.Conn) error {

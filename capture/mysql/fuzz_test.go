@@ -153,3 +153,36 @@ func FuzzDDL(f *testing.F) {
 		}
 	})
 }
+
+// repeatedRows returns a function that decodes an event with many inserts.
+func repeatedRows(t testing.TB, rows int) func() {
+	def, tableMap, header, everyColumn, row := sampleTable()
+	d, err := newDecoder(capture.Name{}, def, func(name string) (*charset, error) { return unicodeCharsets[name], nil })
+	m, mapErr := parseTableMap(tableMap)
+	if err != nil || mapErr != nil || d.bind(m) != "" {
+		t.Fatal(err, mapErr)
+	}
+	event, out := slices.Concat(header, everyColumn, slices.Repeat(row, rows)), batchOnly{buffer.NewBatch(def.table(capture.Name{}).Schema)}
+	return func() {
+		if err := d.decodeRows(writeRowsEvent, event, out); err != nil || out.Seal().Len() != rows {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestDecodingAllocatesNothingForARow(t *testing.T) {
+	const rows = 10_000
+	if allocations := testing.AllocsPerRun(3, repeatedRows(t, rows)); allocations > rows/10 { // growing the columns takes a few
+		t.Errorf("%d rows took %.0f allocations", rows, allocations)
+	}
+}
+
+func BenchmarkDecode(b *testing.B) {
+	const rows = 10_000
+	decode := repeatedRows(b, rows)
+	b.ReportAllocs()
+	for b.Loop() {
+		decode()
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/rows, "ns/row")
+}

@@ -115,6 +115,7 @@ func (st *stream) follows(database, table []byte) bool { return st.find(database
 // Run leaves the connection unread while the sink blocks. The server waits: see sessionSettings.
 func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
 	st.sink = sink
+	st.scanner.dump.conn.socket.Pace()
 	defer context.AfterFunc(ctx, st.scanner.dump.conn.abort)()
 	if err := st.lookAhead(ctx); err != nil {
 		return interrupted(ctx, err)

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -17,6 +18,8 @@ type lookout struct {
 	latest []atomic.Pointer[sighting]
 	// changed is set when a look finds a new definition.
 	changed atomic.Bool
+	// version is the catalog's before the last look at all tables.
+	version string
 }
 
 // sighting is a table as one snapshot of the catalog showed it.
@@ -59,12 +62,37 @@ func (l *lookout) look(ctx context.Context, indexes []int) error {
 	return nil
 }
 
+// versionSQL changes with any row of the catalogs that a definition is read
+// from, since a new version of a row has a new xmin. It costs a small part of
+// what describing many tables does.
+const versionSQL = `
+	SELECT concat(count(*), ' ', sum(xmin::text::bigint)) FROM (
+		SELECT xmin FROM pg_class UNION ALL SELECT xmin FROM pg_attribute WHERE attnum > 0 UNION ALL SELECT xmin FROM pg_index
+		UNION ALL SELECT xmin FROM pg_constraint UNION ALL SELECT xmin FROM pg_inherits UNION ALL SELECT xmin FROM pg_namespace
+		UNION ALL SELECT xmin FROM pg_type UNION ALL SELECT xmin FROM pg_enum
+		UNION ALL SELECT xmin FROM pg_publication UNION ALL SELECT xmin FROM pg_publication_rel%s) AS versions`
+
+// lookAtAll is not safe for concurrent use.
 func (l *lookout) lookAtAll(ctx context.Context) error {
+	bySchema, version := "", ""
+	if l.source.version >= 150000 {
+		bySchema = " UNION ALL SELECT xmin FROM pg_publication_namespace"
+	}
+	if err := l.source.pool.QueryRow(ctx, fmt.Sprintf(versionSQL, bySchema)).Scan(&version); err != nil {
+		return fmt.Errorf("read the source's catalog: %w", err)
+	}
+	if version == l.version {
+		return nil
+	}
 	all := make([]int, len(l.latest))
 	for i := range all {
 		all[i] = i
 	}
-	return l.look(ctx, all)
+	err := l.look(ctx, all)
+	if err == nil {
+		l.version = version
+	}
+	return err
 }
 
 // after returns a sighting that shows a transaction, and so, by the table's

@@ -147,13 +147,13 @@ func errReshaped(t *capture.Table) error {
 }
 
 func selectRows(ctx context.Context, tx pgx.Tx, t *capture.Table, d *definition, where string, values [][]byte, out capture.Rows) error {
-	names := make([]string, len(d.Columns))
+	names, decoders, formats := make([]string, len(d.Columns)), newDecoders(d), make([]int16, len(d.Columns))
 	for i, c := range d.Columns {
-		names[i] = quote(c.Name)
+		names[i], formats[i] = quote(c.Name), decoders[i].readBinary()
 	}
 	// Cancelling makes Close give up the connection, not read the rest.
 	ctx, cancel := context.WithCancel(ctx)
-	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+strings.Join(names, ", ")+from(t, d)+" WHERE "+where, values, nil, nil, nil)
+	result := tx.Conn().PgConn().ExecParams(ctx, "SELECT "+strings.Join(names, ", ")+from(t, d)+" WHERE "+where, values, nil, nil, formats)
 	defer func() {
 		cancel()
 		_, _ = result.Close()
@@ -162,8 +162,10 @@ func selectRows(ctx context.Context, tx pgx.Tx, t *capture.Table, d *definition,
 		if field.TableOID != d.OID || int16(field.TableAttributeNumber) != d.Columns[i].Number {
 			return errReshaped(t) // the name has passed to another column or table
 		}
+		if formats[i] == pgx.BinaryFormatCode && field.DataTypeOID != d.Columns[i].Type {
+			return errReshaped(t)
+		}
 	}
-	decoders := newDecoders(d)
 	for result.NextRow() {
 		for i, text := range result.Values() {
 			if err := decoders[i].decode(out.Batch.Column(i), text); err != nil {

@@ -1,7 +1,6 @@
 // Package postgres captures PostgreSQL tables: changes by logical replication
-// with pgoutput, and rows by ranges of pages. Both arrive as text under the
-// same session settings and pass through the same decoders, so a value is the
-// same whether it was loaded or streamed.
+// with pgoutput, and rows by ranges of pages. Both are printed under the same
+// session settings, so a value is the same whether it was loaded or streamed.
 package postgres
 
 import (
@@ -22,6 +21,7 @@ import (
 
 	"lakefeed/capture"
 	"lakefeed/capture/internal/rds"
+	"lakefeed/capture/internal/socket"
 )
 
 // sessionSettings override whatever the server, database or role has set.
@@ -99,6 +99,14 @@ func Open(ctx context.Context, url, pipeline string, log *slog.Logger) (capture.
 	}
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = 15 * time.Second
+	}
+	dial := conn.DialFunc
+	conn.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		plain, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return socket.Buffer(plain), nil
 	}
 	config.MaxConns = 256 // the callers limit themselves, and must never wait for each other
 	config.MaxConnIdleTime = time.Minute

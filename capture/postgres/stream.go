@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"lakefeed/capture"
+	"lakefeed/capture/internal/socket"
 	"lakefeed/checkpoint"
 )
 
@@ -63,6 +65,11 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 		_ = conn.Close(ctx)
 		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
 	}
+	plain := hijacked.Conn
+	if secure, ok := plain.(*tls.Conn); ok {
+		plain = secure.NetConn()
+	}
+	plain.(*socket.Conn).Pace()
 	st := &stream{source: s, conn: hijacked.Conn, frontend: hijacked.Frontend, changes: changes,
 		wake: make(chan struct{}, 1), stop: make(chan struct{})}
 	st.writer.Go(st.report)

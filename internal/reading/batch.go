@@ -19,7 +19,7 @@ func Batched(schema *buffer.Schema, size int, take func(*buffer.Record) error) (
 		if batch.Size() < limit {
 			return nil
 		}
-		return flush()
+		return take(batch.Next())
 	}}, flush
 }
 
