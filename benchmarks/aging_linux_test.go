@@ -28,18 +28,6 @@ const (
 	window = 200
 )
 
-func TestMain(m *testing.M) {
-	testenv.Isolate()
-	os.Exit(m.Run())
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 // events passes on the messages that the benchmark waits for.
 type events chan string
 

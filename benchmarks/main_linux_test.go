@@ -1,0 +1,116 @@
+package benchmarks
+
+import (
+	"bytes"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"lakefeed/testenv"
+)
+
+var (
+	rows    = flag.Int("rows", 2_000_000, "rows of the table; a catch-up has half as many changes")
+	repeats = flag.Int("repeats", 3, "runs for each median")
+	peer    = flag.Int("peer", 1, "runs of Flink CDC for each median of a load; 0 leaves it out")
+)
+
+// folder lasts until all benchmarks have run.
+var folder string
+
+func TestMain(m *testing.M) {
+	testenv.Isolate()
+	var err error
+	if folder, err = os.MkdirTemp("", "lakefeed-benchmarks-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	code := m.Run()
+	_ = os.RemoveAll(folder)
+	os.Exit(code)
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(folder, "lakefeed")
+	if out, err := exec.Command("go", "build", "-o", path, "../cmd/lakefeed").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build lakefeed: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// cost is what one process took, from its start to its end.
+type cost struct {
+	elapsed, cpu time.Duration
+	peak         int64
+}
+
+var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+// peakOf asks the process, since what it reports on exit counts its parent's memory too.
+func peakOf(cmd *exec.Cmd) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)) // it may have ended
+	m := highWaterMark.FindSubmatch(status)
+	if m == nil {
+		return 0
+	}
+	kib, _ := strconv.ParseInt(string(m[1]), 10, 64)
+	return kib << 10
+}
+
+// measure runs a command whose output is discarded.
+func measure(b *testing.B, cmd *exec.Cmd) (c cost) {
+	b.Helper()
+	var log bytes.Buffer
+	cmd.Stderr = &log
+	began, ended := time.Now(), make(chan error, 1)
+	must(b, cmd.Start())
+	go func() { ended <- cmd.Wait() }()
+	ticker := time.NewTicker(20 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			c.peak = max(c.peak, peakOf(cmd))
+		case err := <-ended:
+			if err != nil {
+				b.Fatalf("%s: %v\n%s", filepath.Base(cmd.Path), err, &log)
+			}
+			c.elapsed, c.cpu = time.Since(began), cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()
+			return c
+		}
+	}
+}
+
+func median(costs []cost) cost {
+	middle := func(of func(cost) int64) int64 {
+		values := make([]int64, len(costs))
+		for i, c := range costs {
+			values[i] = of(c)
+		}
+		slices.Sort(values)
+		return values[len(values)/2]
+	}
+	return cost{time.Duration(middle(func(c cost) int64 { return int64(c.elapsed) })),
+		time.Duration(middle(func(c cost) int64 { return int64(c.cpu) })), middle(func(c cost) int64 { return c.peak })}
+}
+
+// report prints one contender's line, with its time as a multiple of a base's.
+func report(name string, c cost, count int, base cost) {
+	fmt.Printf("  %-24s %7.2f s %9.0f rows/s %6.2f µs CPU/row %5d MiB %6.2fx\n", name, c.elapsed.Seconds(), float64(count)/c.elapsed.Seconds(),
+		c.cpu.Seconds()*1e6/float64(count), c.peak>>20, float64(c.elapsed)/float64(base.elapsed))
+}
