@@ -26,15 +26,15 @@ var realOracle = os.Getenv("LAKEFEED_TEST_ORACLE_URL")
 
 func oracleDialect() *dialect {
 	return &dialect{
-		cases:       "oracle",
-		casesOnDisk: true,
-		create:      oracleDatabase,
-		quote:       func(name string) string { return `"` + name + `"` },
-		canonical:   oracleText,
-		tables:      `SELECT TABLE_NAME FROM ALL_TABLES WHERE OWNER = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND DROPPED = 'NO'`,
-		position:    `SELECT 'scn', CURRENT_SCN FROM V$DATABASE`,
-		largeText:   "CLOB",
-		widen:       "ALTER TABLE %s MODIFY (%s varchar(200))",
+		cases:     "oracle",
+		allOnDisk: true,
+		create:    oracleDatabase,
+		quote:     func(name string) string { return `"` + name + `"` },
+		canonical: oracleText,
+		tables:    `SELECT TABLE_NAME FROM ALL_TABLES WHERE OWNER = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND DROPPED = 'NO'`,
+		position:  `SELECT 'scn', CURRENT_SCN FROM V$DATABASE`,
+		largeText: "CLOB",
+		widen:     "ALTER TABLE %s MODIFY (%s varchar(200))",
 		// Oracle changes the type of an empty column only.
 		retype:    "ALTER TABLE %[1]s ADD retyped varchar(20)\nUPDATE %[1]s SET retyped = %[2]s\nALTER TABLE %[1]s DROP COLUMN %[2]s\nALTER TABLE %[1]s RENAME COLUMN retyped TO %[2]s",
 		translate: func(_ *database, statement string) []string { return strings.Split(statement, "\n") },
@@ -94,7 +94,7 @@ func oracleSchema(t *testing.T, admin driver.Connector, source, name string) *da
 	must(t, err)
 	query := u.Query()
 	query.Set("schema", name)
-	query.Set("poll-interval", "30ms")
+	query.Set("poll-interval", "50ms")
 	u.RawQuery = query.Encode()
 	db := &database{DB: sql.OpenDB(oracleConnector{admin, name}), t: t, dialect: oracleDialect(), url: u.String(), schema: name}
 	t.Cleanup(func() { _ = db.Close() })
