@@ -36,6 +36,20 @@ func TestRules(t *testing.T) {
 
 func (p *pipeline) verifies() { p.t.Helper(); p.launch("verify").exits(0, "equal") }
 
+// testRulesTogether is the part that every source takes.
+func testRulesTogether(t *testing.T, d *dialect) {
+	db := d.create(t)
+	db.exec("CREATE TABLE t (id int PRIMARY KEY, v int, card int)", "INSERT INTO t VALUES (1, 1, 0)", "INSERT INTO t VALUES (2, 20, 0)", "INSERT INTO t VALUES (3, 3, 0)")
+	p := onDisk(db, "tables: [{match: t, mode: both, exclude_columns: card, where: v < 10}]")
+	p.once()
+	must(t, db.transact("UPDATE t SET v = 11 WHERE id = 1", "UPDATE t SET v = 2 WHERE id = 2", "UPDATE t SET id = 4 WHERE id = 3", "INSERT INTO t VALUES (5, 5, 0)"))
+	db.exec("DELETE FROM t WHERE id = 5")
+	p.once()
+	p.equals("t", "SELECT id, v FROM t WHERE v < 10")
+	p.replays("t")
+	p.verifies()
+}
+
 func testKeyRules(t *testing.T, d *dialect) {
 	db := d.create(t)
 	db.exec("CREATE TABLE by_index (code varchar(9) NOT NULL UNIQUE, v int)", "CREATE TABLE by_rule (code int, v int)", "CREATE TABLE other_key (id int PRIMARY KEY, code int, v int)",

@@ -25,6 +25,7 @@ func conformance(t *testing.T, d *dialect) {
 		{"TablesComeAndGo", testTablesComeAndGo},
 		{"ParkOnSchemaChange", testParkOnSchemaChange},
 		{"Verify", testVerify},
+		{"Rules", testRulesTogether},
 		{"RandomDDL", testRandomDDL},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -164,3 +164,11 @@ func TestSelector(t *testing.T) {
 		}
 	}
 }
+
+func TestPastedFiles(t *testing.T) {
+	for text, want := range map[string]string{"```yaml\nname: a\n```": "remove the lines with ```", "name:\u00a0a\nload:\n  workers: 1": "no-break spaces"} {
+		if _, err := read(t, text, Flags{LakeOnly: true}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}

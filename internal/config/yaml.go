@@ -72,8 +72,13 @@ func (r *reader) failSyntax(text []byte, err error) {
 		}
 	}
 	fix := "check the indentation, and put quotes around a value that begins with * or ! or holds { [ or \": \""
-	if bytes.Contains(text, []byte("\n\t")) {
+	switch {
+	case bytes.Contains(text, []byte("\n\t")):
 		fix = "indent with spaces, not tabs"
+	case bytes.Contains(text, []byte("```")):
+		fix = "remove the lines with ```, which were pasted along"
+	case bytes.Contains(text, []byte("\u00a0")):
+		fix = "the file has no-break spaces, as from a web page: replace them with plain ones"
 	}
 	r.fail(place, errors.New(found+": "+fix))
 }
