@@ -20,8 +20,8 @@ type Load struct {
 	Planned bool `json:"planned,omitempty"`
 	// Pending are the chunks before Cursor that are not committed yet.
 	Pending []string `json:"pending,omitempty"`
-	// High is the high watermark: a position at or after everything that was
-	// read from the source for this branch.
+	// High is the high watermark. Once all chunks are read, it is at or after
+	// everything that was read from the source for this branch.
 	High string `json:"high,omitempty"`
 	// A changelog's rows carry the low watermark and the time when the load began.
 	// No committed one has a number from Seq on.

@@ -21,8 +21,6 @@ type dialect struct {
 	cases string
 	// casesOnDisk spares Trino the cases that it reads for a like server.
 	casesOnDisk bool
-	// allOnDisk spares MinIO and Trino all its tests, which differ only at the source.
-	allOnDisk bool
 	// lakesOnDisk spares MinIO and Trino all of its tests, whose lakes are like any other source's.
 	lakesOnDisk bool
 	// create makes an empty database that is dropped after the test.

@@ -141,21 +141,26 @@ func testDDLInTheLoad(t *testing.T, d *dialect) {
 func testTablesComeAndGo(t *testing.T, d *dialect) {
 	db := d.create(t)
 	db.exec("CREATE TABLE steady (id int PRIMARY KEY)", "INSERT INTO steady VALUES (1)")
-	p := onDisk(db)
+	p := onDisk(db, "tables: [{match: misfit, columns: [id, v]}]")
 	running := p.start()
 
 	db.exec("CREATE TABLE arrival (id int PRIMARY KEY, v int)", "INSERT INTO arrival VALUES (1, 1)")
 	p.awaitEqual("arrival")
-	db.exec("CREATE TABLE keyless (id int NOT NULL)", "INSERT INTO keyless VALUES (1)")
-	if s := p.awaitPhase("keyless", "parked"); !strings.Contains(s.Problem, "primary key") || s.Fix == "" {
-		t.Errorf("the status names no cause and fix: %+v", s)
-	}
-	running.awaitLog("primary key", 1)
-	// Parking must leave the application's own statements working.
+	db.exec("CREATE TABLE keyless (id int NOT NULL)", "INSERT INTO keyless VALUES (1)", "CREATE TABLE misfit (id int PRIMARY KEY)", "INSERT INTO misfit VALUES (1)")
+	eventually(t, func() error {
+		if s := p.status("misfit"); s.Phase != "parked" || !strings.Contains(s.Problem, `no column "v"`) || s.Fix == "" {
+			return fmt.Errorf("the status names no cause and fix: %+v", s)
+		}
+		return nil
+	})
+	running.awaitLog("so it becomes the changelog", 1)
+	// Neither may keep the application's own statements from working.
 	db.exec("UPDATE keyless SET id = 2", "INSERT INTO steady VALUES (2)")
 	p.awaitEqual("steady")
 	db.exec("ALTER TABLE keyless ADD PRIMARY KEY (id)")
 	p.awaitEqual("keyless")
+	db.exec("ALTER TABLE misfit ADD v int")
+	p.awaitEqual("misfit")
 
 	db.exec("ALTER TABLE arrival RENAME TO renamed", "INSERT INTO renamed VALUES (2, 2)")
 	p.awaitEqual("renamed")

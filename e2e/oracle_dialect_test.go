@@ -26,15 +26,15 @@ var realOracle = os.Getenv("LAKEFEED_TEST_ORACLE_URL")
 
 func oracleDialect() *dialect {
 	return &dialect{
-		cases:     "oracle",
-		allOnDisk: true,
-		create:    oracleDatabase,
-		quote:     func(name string) string { return `"` + name + `"` },
-		canonical: oracleText,
-		tables:    `SELECT TABLE_NAME FROM ALL_TABLES WHERE OWNER = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND DROPPED = 'NO'`,
-		position:  `SELECT 'scn', CURRENT_SCN FROM V$DATABASE`,
-		largeText: "CLOB",
-		widen:     "ALTER TABLE %s MODIFY (%s varchar(200))",
+		cases:       "oracle",
+		lakesOnDisk: true,
+		create:      oracleDatabase,
+		quote:       func(name string) string { return `"` + name + `"` },
+		canonical:   oracleText,
+		tables:      `SELECT TABLE_NAME FROM ALL_TABLES WHERE OWNER = SYS_CONTEXT('USERENV', 'CURRENT_SCHEMA') AND DROPPED = 'NO'`,
+		position:    `SELECT 'scn', CURRENT_SCN FROM V$DATABASE`,
+		largeText:   "CLOB",
+		widen:       "ALTER TABLE %s MODIFY (%s varchar(200))",
 		// Oracle changes the type of an empty column only.
 		retype:    "ALTER TABLE %[1]s ADD retyped varchar(20)\nUPDATE %[1]s SET retyped = %[2]s\nALTER TABLE %[1]s DROP COLUMN %[2]s\nALTER TABLE %[1]s RENAME COLUMN retyped TO %[2]s",
 		translate: func(_ *database, statement string) []string { return strings.Split(statement, "\n") },

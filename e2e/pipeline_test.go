@@ -39,9 +39,6 @@ func onDisk(db *database, settings ...string) *pipeline {
 // onMinIO returns a pipeline into the shared lake, which Trino can read. A
 // database can have only one.
 func onMinIO(db *database, settings ...string) *pipeline {
-	if db.dialect.allOnDisk {
-		return onDisk(db, settings...)
-	}
 	if db.dialect.lakesOnDisk {
 		return onDisk(db, settings...)
 	}

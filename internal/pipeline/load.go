@@ -23,7 +23,8 @@ type load struct {
 	progress checkpoint.Load
 	high     checkpoint.Position
 	// anyEarly is the position before which any row may be early: the chunks' own
-	// high watermark, and after a restart all of it.
+	// high watermark, and after a restart all of it. Until all chunks are read,
+	// there is no such position.
 	anyEarly checkpoint.Position
 	// early are the keys that were filled from the source since. Telling them
 	// from the rest lets a load finish while keys keep changing.
@@ -59,7 +60,7 @@ func (l *load) truncate() {
 
 // mayBeEarly reports whether the branch's row for a key may be from after a position.
 func (l *load) mayBeEarly(key []byte, at checkpoint.Position) bool {
-	return !at.Covers(l.anyEarly) || slices.ContainsFunc(l.early, func(e earlyKeys) bool {
+	return !l.progress.Read() || !at.Covers(l.anyEarly) || slices.ContainsFunc(l.early, func(e earlyKeys) bool {
 		return e.keys[string(key)] && !at.Covers(e.until)
 	})
 }
@@ -112,14 +113,20 @@ func (c *committer) commitChunks(ctx context.Context, events ...loadEvent) error
 		return nil
 	}
 
-	// Finding no more chunks is a look at the source too, so it counts as a read.
-	head, err := c.Source.Head(ctx)
-	if err != nil {
-		return during(ctx, "asking the source for its position", err)
+	// One watermark after the last chunk will do, and some sources take seconds for
+	// it. Finding no more chunks is a look at the source too, so it counts as a read.
+	var head checkpoint.Position
+	if slices.ContainsFunc(read, func(m *mirror) bool { return m.load.progress.Read() }) {
+		var err error
+		if head, err = c.Source.Head(ctx); err != nil {
+			return during(ctx, "asking the source for its position", err)
+		}
 	}
 	defer c.report()
 	return each(read, func(m *mirror) error {
-		m.load.high, m.load.anyEarly, m.load.early = head, head, nil
+		if m.load.progress.Read() {
+			m.load.high, m.load.anyEarly, m.load.early = head, head, nil
+		}
 		var files []lake.FileSet
 		for _, e := range chunks[m] {
 			files = append(files, e.files)

@@ -46,18 +46,19 @@ func (r *run) outdated(ctx context.Context, p *plan) (bool, error) {
 		return true, nil
 	}
 
-	parked := map[catalog.Name]bool{}
+	settled := map[catalog.Name]bool{}
 	for _, t := range p.tables {
-		if t.cause == checkpoint.ByCheck {
-			parked[t.Name] = true
+		if t.cause != checkpoint.ByCheck {
+			settled[t.Name] = true
 		}
 	}
-	if len(parked) == 0 {
+	if !slices.ContainsFunc(p.tables, func(t *plannedTable) bool { return t.cause == checkpoint.ByCheck }) {
 		return false, nil
 	}
 	now, err := r.survey(ctx)
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(now.active(), func(t *plannedTable) bool { return parked[t.Name] }), nil
+	// A mended table may have another name: with a key it is a changelog no more.
+	return slices.ContainsFunc(now.active(), func(t *plannedTable) bool { return !settled[t.Name] }), nil
 }
