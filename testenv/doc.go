@@ -4,7 +4,7 @@
 //
 // A program on PATH comes first. Otherwise a pinned version is installed from conda-forge by
 // micromamba, mamba or conda, or, for root on a machine with none of them, from Debian's packages.
-// MariaDB comes from Debian alone, in packages that start no service.
+// MariaDB, Chromium and promtool come from Debian alone, with no service started.
 // Spark, PyIceberg, moto and the Python linters are installed by pip, and jars by Maven, each
 // as the machine has it configured. Jars are checked against a pinned SHA-256.
 // Two variables change that:

@@ -139,8 +139,16 @@ func (c *committer) resume(ctx context.Context, m *mirror, log checkpoint.Log) (
 	m.setLoad(*resume.Load, high)
 	m.continues = m.published() != checkpoint.Changelog{} && m.Changelog
 	c.Log.Info("resuming a load", "table", m.Name.String(), "chunks", resume.Load.Chunks, "rows", resume.Load.Rows)
-	// This fences an earlier process, which could commit a chunk under an offset
-	// that this one has acknowledged by then.
+	return nil
+}
+
+// fence takes a resumed load from an earlier process, which could else commit a
+// chunk under an offset that this one has acknowledged by then. It must follow
+// the ledger's commit, after which that process acknowledges nothing more.
+func (c *committer) fence(ctx context.Context, m *mirror) error {
+	if m.start.Resume == nil || m.load == nil {
+		return nil
+	}
 	return c.commit(ctx, m, lake.Commit{})
 }
 

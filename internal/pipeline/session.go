@@ -264,6 +264,11 @@ func (c *committer) begin(stop, ctx context.Context, p *plan) error {
 		c.keeper = newKeeper(c.run, c.mirrors)
 		err = c.timed(ctx, c.commitLedger)
 	}
+	if err == nil {
+		err = each(c.mirrors, func(m *mirror) error {
+			return c.timed(ctx, func(ctx context.Context) error { return c.fence(ctx, m) })
+		})
+	}
 	if err != nil {
 		return err
 	}
