@@ -105,7 +105,7 @@ func (lake model) apply(r *Record, deleteAll bool) error {
 }
 
 // change makes one random change to the source, and logs it.
-func (source model) change(r *rand.Rand, b *Batch) {
+func change(source model, r *rand.Rand, b *Batch) {
 	key, row := randomKey(r), modelRow{r.Int64N(50) - 1, r.Int64N(50) - 1}
 	old, exists := source[key]
 	omit := [2]bool{r.IntN(2) == 0, r.IntN(2) == 0}
@@ -142,12 +142,12 @@ func TestReductionAgreesWithApplyingEachChange(t *testing.T) {
 		source, lake, b := model{}, model{}, NewBatch(modelSchema(false))
 		for round := range 6 {
 			for range r.IntN(100 >> r.IntN(6)) {
-				source.change(r, b)
+				change(source, r, b)
 			}
 			b.Commit()
 			whole := maps.Clone(source)
 			for range r.IntN(3) { // a transaction that was cut off
-				source.change(r, b)
+				change(source, r, b)
 			}
 			b.Rollback()
 			source = whole

@@ -116,7 +116,7 @@ func (w *world) run(crashes bool) {
 	for i := range w.tables {
 		name := fmt.Sprint(i)
 		start, err := Resume(Table{"p", name, w.tables[i].history(w.T), w.ledger.Entry(name, name)}, &w.log)
-		if err != nil && !(errors.Is(err, ErrLostPosition) && w.cheated) {
+		if err != nil && (!errors.Is(err, ErrLostPosition) || !w.cheated) {
 			w.Fatalf("table %d: %v", i, err)
 		}
 		if after[i] = start.After; start.Resume == nil {

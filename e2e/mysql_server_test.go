@@ -102,7 +102,7 @@ func testPreparedXA(t *testing.T, db *database, server *testenv.MySQL) {
 	}
 }
 
-func testXAOutOfReach(t *testing.T, db *database, server *testenv.MySQL) {
+func testXAOutOfReach(_ *testing.T, db *database, server *testenv.MySQL) {
 	db.exec("CREATE TABLE t (id int PRIMARY KEY)")
 	db.prepareXA(server, "old", "INSERT INTO t VALUES (1)")
 	db.purgeLog()
@@ -148,7 +148,7 @@ func testServerRestart(t *testing.T, db *database, server *testenv.MySQL) {
 	p.wantLoads("t", 1)
 }
 
-func testPurgedLog(t *testing.T, db *database, _ *testenv.MySQL) {
+func testPurgedLog(_ *testing.T, db *database, _ *testenv.MySQL) {
 	db.exec("CREATE TABLE t (id int PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)")
 	p := onDisk(db)
 	p.once()
@@ -168,7 +168,7 @@ func testPurgedLog(t *testing.T, db *database, _ *testenv.MySQL) {
 	p.equal("t")
 }
 
-func testResetLog(t *testing.T, db *database, _ *testenv.MySQL) {
+func testResetLog(_ *testing.T, db *database, _ *testenv.MySQL) {
 	reset := "RESET BINARY LOGS AND GTIDS"
 	if strings.Contains(db.value("SELECT version()"), "MariaDB") {
 		reset = "RESET MASTER"

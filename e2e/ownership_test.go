@@ -11,13 +11,13 @@ import (
 	"lakefeed/catalog"
 )
 
-// alter changes a lake table as another engine might.
-func (p *pipeline) alter(name string, updates ...table.Update) {
+// alter changes lake table t as another engine might.
+func (p *pipeline) alter(updates ...table.Update) {
 	p.t.Helper()
 	c, err := catalog.Open(p.t.Context(), p.lake)
 	must(p.t, err)
 	defer c.Close()
-	_, _, err = c.Commit(p.t.Context(), p.load(name).name, catalog.Change{Updates: updates, Landed: func(table.Metadata) bool { return false }})
+	_, _, err = c.Commit(p.t.Context(), p.load("t").name, catalog.Change{Updates: updates, Landed: func(table.Metadata) bool { return false }})
 	must(p.t, err)
 }
 
@@ -28,7 +28,7 @@ func TestRolledBackTableIsReloaded(t *testing.T) {
 	p := onDisk(db)
 	p.once()
 	first := p.load("t").CurrentSnapshot()
-	rollBack := func(to int64) { p.alter("t", table.NewSetSnapshotRefUpdate("main", to, table.BranchRef, 0, 0, 0)) }
+	rollBack := func(to int64) { p.alter(table.NewSetSnapshotRefUpdate("main", to, table.BranchRef, 0, 0, 0)) }
 	db.exec("INSERT INTO t VALUES (2)")
 	p.once()
 	rollBack(first.SnapshotID)

@@ -117,7 +117,7 @@ func TestPurgeErasesDeletedRows(t *testing.T) {
 	p := onDisk(db)
 	p.once()
 	loaded := p.load("t")
-	p.alter("t", table.NewSetSnapshotRefUpdate("audit", loaded.CurrentSnapshot().SnapshotID, table.TagRef, 0, 0, 0))
+	p.alter(table.NewSetSnapshotRefUpdate("audit", loaded.CurrentSnapshot().SnapshotID, table.TagRef, 0, 0, 0))
 	// What a crash leaves: a copy of a file under a name that no snapshot has.
 	data := filepath.Join(strings.TrimPrefix(loaded.Location(), "file://"), "data")
 	written, err := filepath.Glob(filepath.Join(data, "*.parquet"))
@@ -148,7 +148,7 @@ func TestPurgeErasesDeletedRows(t *testing.T) {
 	if rows, err := p.load("t").scan(t.Context(), table.WithSnapshotID(loaded.CurrentSnapshot().SnapshotID)); err != nil || len(rows) != 1001 {
 		t.Fatalf("the tag has %d rows, and the error %v", len(rows), err)
 	}
-	p.alter("t", table.NewRemoveSnapshotRefUpdate("audit"))
+	p.alter(table.NewRemoveSnapshotRefUpdate("audit"))
 	must(t, os.Remove(foreign))
 	p.launch("maintain", "--purge", "t").exits(0)
 	writes.stop()
@@ -177,7 +177,7 @@ func TestMaintainRemovesOnlyItsOwnOldFiles(t *testing.T) {
 	p := onDisk(db)
 	p.once()
 	loaded := p.load("t").CurrentSnapshot().SnapshotID
-	p.alter("t", table.NewSetSnapshotRefUpdate("experiment", loaded, table.BranchRef, 0, 0, 0))
+	p.alter(table.NewSetSnapshotRefUpdate("experiment", loaded, table.BranchRef, 0, 0, 0))
 	for range 3 {
 		db.exec("UPDATE t SET n = n + 1")
 		p.once()

@@ -114,7 +114,7 @@ func TestCutBoundsStillBound(t *testing.T) {
 		}
 		for kind, value := range map[buffer.Kind][]byte{buffer.Binary: raw, buffer.String: []byte(text.String())} {
 			lower, upper := lowerBound(kind, parquet.ByteArrayValue(value), 3), upperBound(kind, parquet.ByteArrayValue(value), 3)
-			if bytes.Compare(lower, value) > 0 || upper != nil && bytes.Compare(upper, value) < 0 || kind == buffer.String && !(utf8.Valid(lower) && utf8.Valid(upper)) {
+			if bytes.Compare(lower, value) > 0 || upper != nil && bytes.Compare(upper, value) < 0 || kind == buffer.String && (!utf8.Valid(lower) || !utf8.Valid(upper)) {
 				t.Fatalf("%q is not within %q and %q", value, lower, upper)
 			}
 		}

@@ -70,12 +70,6 @@ func (s *source) Prepare(context.Context, []capture.Name) error { return nil }
 // Drift finds nothing: only the stream can tell whether a change is in the log.
 func (s *source) Drift(_, _ string) string { return "" }
 
-func (s *source) current() server {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.server
-}
-
 // connect reports another server behind the address as a lost connection, once,
 // so that no plan mixes the positions of two.
 func (s *source) connect(ctx context.Context) (*conn, error) {

@@ -263,7 +263,8 @@ func (d *decoder) appendDefault(v *buffer.Vector, f *field) error {
 		v.Null()
 		return nil
 	}
-	text := append(d.scratch[:0], *f.Default...)
+	d.scratch = append(d.scratch[:0], *f.Default...)
+	text := d.scratch
 	switch f.family {
 	case decimalFamily:
 		return f.appendDecimal(v, text)

@@ -108,7 +108,7 @@ func TestPositionsAndTimelines(t *testing.T) {
 	h := &history{slotName: "s", slot: &slot{Confirmed: "0/100"}, end: position{0x900, 3}, forks: map[int32]pglogrepl.LSN{1: 0x500}}
 	for offset, want := range map[string]string{
 		"0/100": "", "0/500": "", "0/900@3": "",
-		"0/FF": "begins at 0/100", "0/501": "diverged", "0/200@2": "does not descend", "0/901@3": "ends before", "0/100 ": "not a PostgreSQL position",
+		"0/FF": "begins at 0/100", "0/501": "diverged", "0/200@2": "does not descend", "0/901@3": "ends before", "0/100x": "not a PostgreSQL position",
 	} {
 		p, err := h.Parse(offset)
 		if err == nil {

@@ -70,10 +70,10 @@ func formatKey(c column, values arrow.Array, row int) []byte {
 }
 
 func formatBytes(c column, value []byte) []byte {
-	switch {
-	case c.Form == formBits:
+	switch c.Form {
+	case formBits:
 		return fmt.Appendf(nil, "%0*b", c.Precision, new(big.Int).SetBytes(value))
-	case c.Form == formHex:
+	case formHex:
 		return fmt.Appendf(nil, `\x%x`, value)
 	}
 	return append([]byte{}, value...)

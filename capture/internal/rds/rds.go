@@ -16,7 +16,10 @@ import (
 )
 
 // Setting is the key in a source's URL, and IAM the value, that ask for this.
-const Setting, IAM = "auth", "rds-iam"
+const (
+	Setting = "auth"
+	IAM     = "rds-iam"
+)
 
 // ErrSetting is for any other value, or for a connection that might lack TLS.
 var ErrSetting = errors.New("the URL's auth must be rds-iam, which needs TLS")
