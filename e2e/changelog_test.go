@@ -106,7 +106,11 @@ func (p *pipeline) replays(name string) {
 		case "d":
 			delete(table, c["id"])
 		case "u":
-			delete(table, c.before(p.t)["id"])
+			id := c.before(p.t)["id"]
+			for column := range strings.SplitSeq(strings.Trim(c["_unchanged"], "[]"), itemSeparator) {
+				c[column] = table[id][column]
+			}
+			delete(table, id)
 			fallthrough
 		default:
 			table[c["id"]] = c
