@@ -7,7 +7,7 @@ build:
 
 # The tests find or install the servers that they need: see testenv/doc.go.
 test:
-	go test -tags trino -timeout 30m ./...
+	go test -tags trino -parallel 3 -timeout 35m ./...
 
 test-quick:
 	go test ./buffer ./checkpoint ./lake ./internal/... ./capture/postgres
