@@ -58,7 +58,7 @@ func cpuTime(b *testing.B) time.Duration {
 // be counted. The CPU is the whole process's, upkeep included.
 func BenchmarkAging(b *testing.B) {
 	ctx := b.Context()
-	server, err := testenv.StartPostgres(ctx, testenv.PostgresOptions{Settings: []string{"shared_buffers=1GB"}})
+	server, err := testenv.StartPostgres(ctx, testenv.PostgresOptions{Settings: []string{"shared_buffers=1GB", "max_slot_wal_keep_size=50GB"}})
 	must(b, err)
 	defer server.Stop()
 	minio, err := testenv.StartMinIO(ctx)
