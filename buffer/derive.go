@@ -25,9 +25,6 @@ func (r *Record) Derive(s *Schema, from []int, made *Record) *Record {
 	return out
 }
 
-// Omitted reports whether the log left a value out. It then reads as null.
-func (r *Record) Omitted(column, row int) bool { return r.isOmitted(row, column) }
-
 // Copy appends a value of a record's column of the same type.
 func (v *Vector) Copy(r *Record, column, row int) { v.copy(r.columns[column], row) }
 

@@ -16,7 +16,7 @@ func (x *Reduction) gap(row int32) (Gap, bool) {
 	}
 	gap, found := Gap{Row: row, Origin: -1, FirstMove: -1}, false
 	for column := range x.record.columns {
-		if !x.record.isOmitted(int(row), column) {
+		if !x.record.Omitted(column, int(row)) {
 			continue
 		}
 		found = true
@@ -36,7 +36,7 @@ func (x *Reduction) gap(row int32) (Gap, bool) {
 // holder returns the latest version of a row that has the column's value, or
 // the complement of the row's origin.
 func (x *Reduction) holder(row int32, column int) int32 {
-	for row >= 0 && x.record.isOmitted(int(row), column) {
+	for row >= 0 && x.record.Omitted(column, int(row)) {
 		row = x.earlier[row]
 	}
 	return row

@@ -114,6 +114,7 @@ func appendValue(dst []byte, column arrow.Array, row int) []byte {
 	return dst
 }
 
-func (r *Record) isOmitted(row, column int) bool {
+// Omitted reports whether the log left a value out. It then reads as null.
+func (r *Record) Omitted(column, row int) bool {
 	return r.omitted != nil && r.omitted[column].has(row)
 }

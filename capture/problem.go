@@ -26,6 +26,11 @@ func TableProblem(table Name, found, fix string) Problem {
 	return Problem{Subject: "table " + table.String(), Table: table, Found: found, Fix: fix}
 }
 
+// LeaveOut returns the fix that works for any table.
+func LeaveOut(table Name) string {
+	return fmt.Sprintf("leave it out with %q in source.tables", "!"+table.String())
+}
+
 func (p Problem) Error() string {
 	text := p.Subject + ": " + p.Found
 	if p.Fix != "" {

@@ -174,7 +174,7 @@ func (k *checker) checkReplica() error {
 
 func (k *checker) checkTable(d *described, needs capture.Needs) error {
 	name, subject := quoteName(d.name), "table "+d.name.String()
-	leaveOut := fmt.Sprintf("leave it out with %q in source.tables", "!"+d.name.String())
+	leaveOut := capture.LeaveOut(d.name)
 	switch _, err := k.query("SELECT * FROM " + name + " LIMIT 0"); {
 	case isDenied(err):
 		k.park(d.name, "the user may not read all of it", k.grant("SELECT", name))

@@ -89,7 +89,7 @@ func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.
 			f.addFor(r, onlyInserts, r.wholeRowsFix())
 			f[before].Warning = true
 		default:
-			f.addFor(r, "it has no key, so it would refuse updates once it was in publication "+s.name, r.wholeRowsFix()+" or "+leaveOut(r))
+			f.addFor(r, "it has no key, so it would refuse updates once it was in publication "+s.name, r.wholeRowsFix()+" or "+capture.LeaveOut(r.name()))
 		}
 	}
 	s.checkPublication(&f, srv, pub, sound)
@@ -184,10 +184,6 @@ func (r *relation) generated() []string {
 	return names
 }
 
-func leaveOut(r *relation) string {
-	return fmt.Sprintf("leave it out with %q in source.tables", "!"+r.name().String())
-}
-
 func checkReading(f *findings, srv server, r *relation) {
 	if !r.Readable {
 		f.addFor(r, "role "+quote(srv.Role)+" may not read it",
@@ -198,7 +194,7 @@ func checkReading(f *findings, srv server, r *relation) {
 	}
 	generated := r.generated()
 	if key := r.key(); key != nil && slices.ContainsFunc(key.Columns, func(c string) bool { return slices.Contains(generated, c) }) {
-		f.addFor(r, "its key has a generated column, which is not in the log", leaveOut(r))
+		f.addFor(r, "its key has a generated column, which is not in the log", capture.LeaveOut(r.name()))
 	} else if len(generated) > 0 {
 		f.addFor(r, "generated columns are not in the log and are left out: "+strings.Join(generated, ", "), "")
 		(*f)[len(*f)-1].Warning = true
@@ -215,14 +211,14 @@ func (s *source) checkLogging(f *findings, r *relation) {
 			"ALTER TABLE "+quoteName(r.name())+" REPLICA IDENTITY USING INDEX "+quote(r.unique.Name)+";")
 		return
 	case key != nil && key.Deferrable && r.Partitioned:
-		f.addFor(r, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+leaveOut(r))
+		f.addFor(r, "its key is deferrable, so once it is published a new partition would refuse updates", "make the key NOT DEFERRABLE, or "+capture.LeaveOut(r.name()))
 		return
 	}
 	for _, h := range r.heaps {
 		alter := "ALTER TABLE " + quote(h.Schema, h.Table)
 		switch {
 		case !h.Logged:
-			f.addFor(r, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+leaveOut(r))
+			f.addFor(r, quote(h.Table)+" is unlogged, so its changes are not in the log", alter+" SET LOGGED; or "+capture.LeaveOut(r.name()))
 		case r.onlyInserts():
 		case key != nil && key.Deferrable && h.Identity != "f":
 			f.addFor(r, "its key is deferrable, so only the whole old row identifies a change", alter+" REPLICA IDENTITY FULL;")

@@ -36,7 +36,7 @@ func (s *source) Check(ctx context.Context, names []capture.Name, needs capture.
 	}
 	for _, t := range tables {
 		if slices.Contains(filtered, t.id) {
-			c.park(t, "row-level security filters its rows, so a load would miss some without an error", "drop the filter predicate, or "+leaveOut(t.name))
+			c.park(t, "row-level security filters its rows, so a load would miss some without an error", "drop the filter predicate, or "+capture.LeaveOut(t.name))
 		}
 		if err := c.table(ctx, t); err != nil {
 			return nil, fmt.Errorf("check table %s: %w", t.name, err)
@@ -60,10 +60,6 @@ func (c *checker) warn(t *catalogTable, found, fix string) {
 
 func (c *checker) grant(right string) string {
 	return "GRANT " + right + " TO " + quote(c.facts.user) + ";"
-}
-
-func leaveOut(name capture.Name) string {
-	return fmt.Sprintf("leave it out with %q in source.tables", "!"+name.String())
 }
 
 func (c *checker) isolation() {
@@ -200,9 +196,9 @@ func (c *checker) columns(t *catalogTable, s *shape) bool {
 		case !mirrored:
 			c.warn(t, fmt.Sprintf("column %q is left out: capture instance %s lacks it", col.Name, s.Instance.Name), enable(t))
 		case !col.Type.supported():
-			c.park(t, fmt.Sprintf("column %q is %s, which cannot be mirrored exactly", col.Name, col.Type.Name), omit+leaveOut(t.name))
+			c.park(t, fmt.Sprintf("column %q is %s, which cannot be mirrored exactly", col.Name, col.Type.Name), omit+capture.LeaveOut(t.name))
 		case col.encrypted:
-			c.park(t, fmt.Sprintf("column %q is under Always Encrypted", col.Name), omit+leaveOut(t.name))
+			c.park(t, fmt.Sprintf("column %q is under Always Encrypted", col.Name), omit+capture.LeaveOut(t.name))
 		case col.masked && !c.facts.unmasks:
 			c.park(t, fmt.Sprintf("column %q is masked for the user", col.Name), c.grant("UNMASK"))
 		}

@@ -172,7 +172,7 @@ func (r *run) checkTables(p *plan) {
 		}
 		if incumbent := latest != nil && latest.Table == t.Label() && !t.Merged; len(claims[t.Name]) > 1 && !incumbent {
 			park(fmt.Sprintf("%s would be one lake table, %s", strings.Join(claims[t.Name], " and "), t.Name),
-				fmt.Sprintf("give it a rule with match: %q and another target, or %s", name, rules.LeaveOut(name)))
+				fmt.Sprintf("give it a rule with match: %q and another target, or %s", name, capture.LeaveOut(name)))
 		}
 		if latest != nil && latest.Changelog.Seq > 0 && !t.Changelog {
 			park("lake table "+t.Name.String()+" is a changelog, whose history a mirror would replace", "give the table another target, or drop the lake table")
@@ -217,7 +217,7 @@ func (r *run) decide(ctx context.Context, p *plan) (err error) {
 		lost := errors.Is(err, checkpoint.ErrLostPosition)
 		switch {
 		case errors.Is(err, checkpoint.ErrNotOurs):
-			p.park(t, checkpoint.ByCheck, capture.TableProblem(name, err.Error(), "drop lake table "+t.Name.String()+", use another warehouse, or "+rules.LeaveOut(name)))
+			p.park(t, checkpoint.ByCheck, capture.TableProblem(name, err.Error(), "drop lake table "+t.Name.String()+", use another warehouse, or "+capture.LeaveOut(name)))
 		case r.Config.Source.Start.Mode == config.Snapshot:
 			t.start = checkpoint.Start{}
 		case p.requested(t):

@@ -71,7 +71,7 @@ func (t *Target) join(shards []*Shard, retired []buffer.Column) (*Shape, error) 
 	places, sources := map[string]int{}, map[string]bool{}
 	for _, shard := range shards {
 		if sources[shard.Table.Name.String()] {
-			return nil, shard.misfit("another table would have the same "+SourceColumn, LeaveOut(shard.Table.Name))
+			return nil, shard.misfit("another table would have the same "+SourceColumn, capture.LeaveOut(shard.Table.Name))
 		}
 		sources[shard.Table.Name.String()] = true
 		for _, c := range shard.columns {

@@ -88,7 +88,7 @@ func (t *Target) newShard(table *capture.Table) (*Shard, error) {
 		}
 		if col.key && (col.Type.List || col.Type.Kind == buffer.Float || col.Type.Kind == buffer.Double) {
 			return nil, s.misfit(fmt.Sprintf("key column %q is %s, which Iceberg does not allow in a key", c.Name, col.Type),
-				fmt.Sprintf("give the table a rule with types: {%q: string}, or %s", c.Name, LeaveOut(table.Name)))
+				fmt.Sprintf("give the table a rule with types: {%q: string}, or %s", c.Name, capture.LeaveOut(table.Name)))
 		}
 		s.columns = append(s.columns, col)
 	}

@@ -4,7 +4,6 @@
 package rules
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -129,9 +128,4 @@ type Misfit struct {
 	capture.Problem
 	// NoColumn says that the rule names a column that the table lacks.
 	NoColumn bool
-}
-
-// LeaveOut is the fix that always works.
-func LeaveOut(name capture.Name) string {
-	return fmt.Sprintf("leave it out with %q in source.tables", "!"+name.String())
 }
