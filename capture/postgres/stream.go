@@ -2,15 +2,10 @@ package postgres
 
 import (
 	"context"
-	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -18,32 +13,23 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"lakefeed/capture"
-	"lakefeed/capture/internal/socket"
 	"lakefeed/checkpoint"
 )
 
-const (
-	// idleTick is how often a stream with nothing to read calls Idle.
-	idleTick = 20 * time.Millisecond
-	// heartbeat is well within any sensible wal_sender_timeout. Its reply also
-	// tells how far the server has got through log that is none of ours.
-	heartbeat    = 500 * time.Millisecond
-	closeTimeout = 2 * time.Second
-	// epoch is PostgreSQL's, in Unix microseconds.
-	epoch = 946_684_800_000_000
-)
+// idleTick is how often a stream with nothing to read calls Idle.
+const idleTick = 20 * time.Millisecond
 
-// stream owns a replication connection. Run reads it while a goroutine of the
-// stream writes it, so that the server hears from us while the lake is slow.
+// stream reads the slot over a link, and a large backlog by queries.
 type stream struct {
-	source   *source
-	conn     net.Conn
-	frontend *pgproto3.Frontend
-	changes  *changeDecoder
+	source       *source
+	link         *link // nil if it could not be replaced
+	changes      *changeDecoder
+	acknowledged acknowledgement
 
-	acknowledged atomic.Uint64
-	wake, stop   chan struct{}
-	writer       sync.WaitGroup
+	gauge gauge
+	// asked is when the backlog was last measured.
+	asked      time.Time
+	onlyStream bool
 }
 
 func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []capture.Subscription) (capture.Stream, error) {
@@ -54,61 +40,41 @@ func (s *source) Follow(ctx context.Context, from checkpoint.Position, tables []
 	if err := changes.lookout.lookAtAll(ctx); err != nil {
 		return nil, err
 	}
-	conn := s.owner
-	if s.owner = nil; conn == nil {
-		if conn, err = s.connectForReplication(ctx); err != nil {
-			return nil, err
-		}
+	// A shadow's slot would end with its first link.
+	st := &stream{source: s, changes: changes, acknowledged: acknowledgement{news: make(chan struct{}, 1)}, onlyStream: s.owner != nil}
+	if st.link, err = s.openLink(ctx, &changes.position, &st.acknowledged); err != nil {
+		return nil, err
 	}
-	hijacked, err := s.startReplication(ctx, conn, &changes.position)
-	if err != nil {
-		_ = conn.Close(ctx)
-		return nil, fmt.Errorf("read replication slot %s: %w", s.name, err)
-	}
-	plain := hijacked.Conn
-	if secure, ok := plain.(*tls.Conn); ok {
-		plain = secure.NetConn()
-	}
-	plain.(*socket.Conn).Pace()
-	st := &stream{source: s, conn: hijacked.Conn, frontend: hijacked.Frontend, changes: changes,
-		wake: make(chan struct{}, 1), stop: make(chan struct{})}
-	st.writer.Go(st.report)
 	return st, nil
 }
 
-// startReplication moves from to the server's timeline.
-func (s *source) startReplication(ctx context.Context, conn *pgconn.PgConn, from *position) (*pgconn.HijackedConn, error) {
-	h, err := s.history(ctx, conn)
-	if err != nil {
-		return nil, err
+// relink replaces the link with one that begins at the stream's position. It
+// outlasts ctx, since the last acknowledgement needs a link.
+func (st *stream) relink(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimTimeout)
+	defer cancel()
+	st.link.close()
+	st.link = nil
+	from := st.changes.position
+	if err = st.source.Claim(ctx); err == nil {
+		st.link, err = st.source.openLink(ctx, &from, &st.acknowledged)
 	}
-	publications, err := s.publicationNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = pglogrepl.StartReplication(ctx, conn, quote(s.slotName), from.lsn, pglogrepl.StartReplicationOptions{
-		Mode: pglogrepl.LogicalReplication, PluginArgs: []string{"proto_version '1'", "publication_names '" + publications + "'"}})
-	if err != nil {
-		return nil, err
-	}
-	// Now that the slot is ours, nobody can move it between check and use.
-	if h.slot, err = s.slot(ctx); err == nil {
-		err = h.Holds(*from)
+	if err == nil && from != st.changes.position {
+		err = errors.New("the server has changed its timeline")
 	}
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("%w: %w", capture.ErrDisconnected, err)
 	}
-	from.timeline = h.end.timeline
-	return conn.Hijack()
+	return st.link.conn.SetReadDeadline(time.Now().Add(idleTick))
 }
 
 func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
-	st.changes.sink = sink
+	st.changes.sink, st.gauge = sink, gauge{since: time.Now(), from: st.changes.position.lsn}
 	for {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := st.conn.SetReadDeadline(time.Now().Add(idleTick)); err != nil {
+		if err := st.link.conn.SetReadDeadline(time.Now().Add(idleTick)); err != nil {
 			return err
 		}
 		if err := st.receive(ctx); err != nil {
@@ -123,7 +89,7 @@ func (st *stream) Run(ctx context.Context, sink capture.Sink) error {
 // receive handles messages until the read deadline.
 func (st *stream) receive(ctx context.Context) error {
 	for {
-		message, err := st.frontend.Receive()
+		message, err := st.link.frontend.Receive()
 		if err != nil {
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				return nil
@@ -169,7 +135,11 @@ func (st *stream) handle(ctx context.Context, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return st.changes.decode(ctx, logged.WALData)
+	st.gauge.messages, st.gauge.bytes = st.gauge.messages+1, st.gauge.bytes+int64(len(logged.WALData))
+	if err := st.changes.decode(ctx, logged.WALData); err != nil || st.changes.inTransaction {
+		return err
+	}
+	return st.considerBacklog(ctx)
 }
 
 func (st *stream) Verify(ctx context.Context) error {
@@ -182,65 +152,15 @@ func (st *stream) Verify(ctx context.Context) error {
 func (st *stream) Transaction() string { return strconv.FormatUint(uint64(st.changes.xid), 10) }
 
 func (st *stream) Acknowledge(p checkpoint.Position) {
-	st.acknowledged.Store(uint64(p.(position).lsn))
+	st.acknowledged.lsn.Store(uint64(p.(position).lsn))
 	select {
-	case st.wake <- struct{}{}:
+	case st.acknowledged.news <- struct{}{}:
 	default:
 	}
 }
 
-// report writes until Close. If writing fails, so does Run's reading.
-func (st *stream) report() {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-st.stop:
-			return
-		case <-st.wake:
-		case <-ticker.C:
-		}
-		if st.send(st.status()) != nil {
-			return
-		}
-	}
-}
-
-// status reports the acknowledged position as written, flushed and applied, and
-// asks for a reply. Until the first acknowledgement that is zero, which the
-// server ignores.
-func (st *stream) status() *pgproto3.CopyData {
-	data, lsn := []byte{pglogrepl.StandbyStatusUpdateByteID}, st.acknowledged.Load()
-	for _, n := range []uint64{lsn, lsn, lsn, uint64(time.Now().UnixMicro() - epoch)} {
-		data = binary.BigEndian.AppendUint64(data, n)
-	}
-	return &pgproto3.CopyData{Data: append(data, 1)}
-}
-
-func (st *stream) send(message pgproto3.FrontendMessage) error {
-	encoded, err := message.Encode(nil)
-	if err == nil {
-		_, err = st.conn.Write(encoded)
-	}
-	return err
-}
-
-// Close waits a moment for the server to finish, so that it has taken the last
-// acknowledgement and freed the slot. If it has not, the next run reads a
-// little again.
 func (st *stream) Close() {
-	defer st.conn.Close()
-	_ = st.conn.SetDeadline(time.Now().Add(closeTimeout))
-	close(st.stop)
-	st.writer.Wait()
-	if st.send(st.status()) != nil || st.send(&pgproto3.CopyDone{}) != nil {
-		return
-	}
-	for {
-		message, err := st.frontend.Receive()
-		if _, ready := message.(*pgproto3.ReadyForQuery); ready || err != nil {
-			_ = st.send(&pgproto3.Terminate{})
-			return
-		}
+	if st.link != nil {
+		st.link.close()
 	}
 }

@@ -1,0 +1,181 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"lakefeed/capture"
+)
+
+// The server sends each message of a stream with a system call of its own. A
+// query returns the same messages for a third of the work, but the server first
+// stores them all, and decodes the log again from the slot's restart_lsn. So a
+// stream that is busy and far behind reads a slice of its backlog that way.
+const (
+	// A stream is busy if it takes busyMessages within a second. On any other the
+	// time goes to log that is none of ours, or to a slow sink.
+	busyMessages = 10_000
+	// A slice is between leastSlice and mostSlice bytes of log, and should not
+	// come to more than mostStored bytes of messages.
+	leastSlice, mostSlice, mostStored = 64 << 20, 1 << 30, 512 << 20
+	// sliceTimeout is for storing a slice, and again for reading it, since the
+	// query holds back vacuum.
+	sliceTimeout = time.Minute
+)
+
+// gauge counts the messages since a moment and a position.
+type gauge struct {
+	messages, bytes int64
+	since           time.Time
+	from            pglogrepl.LSN
+}
+
+// slice returns how much log after a position would make a slice, or zero if the stream is not busy.
+func (g gauge) slice(at pglogrepl.LSN, now time.Time) int64 {
+	if float64(g.messages) < busyMessages*now.Sub(g.since).Seconds() {
+		return 0
+	}
+	return int64(min(mostSlice, mostStored*float64(at-g.from)/float64(g.bytes)))
+}
+
+// considerBacklog is called between two transactions.
+func (st *stream) considerBacklog(ctx context.Context) error {
+	if st.onlyStream || st.gauge.messages < busyMessages {
+		return nil
+	}
+	at := st.changes.position.lsn
+	most := st.gauge.slice(at, time.Now())
+	defer func() { st.gauge = gauge{since: time.Now(), from: st.changes.position.lsn} }()
+	if most < leastSlice || time.Since(st.asked) < time.Second {
+		return nil
+	}
+	st.asked = time.Now()
+	// The last free slot is left to others. A copy would not wait for the standbys
+	// that a failover slot waits for.
+	var behind, again int64
+	err := st.source.pool.QueryRow(ctx, `
+		SELECT (pg_current_wal_flush_lsn() - $2::text::pg_lsn)::bigint, ($2::text::pg_lsn - restart_lsn)::bigint
+		FROM pg_replication_slots WHERE slot_name = $1
+		  AND (SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int
+		  AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''`, st.source.slotName, at.String()).Scan(&behind, &again)
+	if size := min(behind, most); err == nil && size >= max(leastSlice, again) {
+		return st.drain(ctx, at+pglogrepl.LSN(size))
+	}
+	return nil // if the server is gone, the link will say so
+}
+
+// refusedError is a slice that was given up between two transactions.
+type refusedError struct{ error }
+
+// drain delivers the transactions up to about end, and streams on from there.
+// Meanwhile the link lies unread: it holds the slot, and takes the acknowledgements.
+func (st *stream) drain(ctx context.Context, end pglogrepl.LSN) error {
+	from := st.changes.position
+	err := st.readSlice(ctx, end)
+	refused, isRefused := errors.AsType[refusedError](err)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case isRefused:
+		st.onlyStream = true
+		st.source.log.Info("the backlog cannot be read in bulk, and is streamed", "reason", refused.error)
+	case err != nil:
+		return err
+	default:
+		st.source.log.Info("read a backlog in bulk", "from", from.String(), "to", st.changes.position.String())
+	}
+	if st.changes.position == from && isRefused {
+		return nil // the link is still in the right place
+	}
+	if err := st.changes.idle(); err != nil {
+		return err
+	}
+	return st.relink(ctx)
+}
+
+// readSlice reads a temporary copy of the slot, so that only acknowledgements ever move the slot.
+func (st *stream) readSlice(ctx context.Context, end pglogrepl.LSN) error {
+	querying, cancel := context.WithCancel(ctx)
+	defer cancel()
+	storing := time.AfterFunc(sliceTimeout, cancel)
+	defer storing.Stop()
+	publications, err := st.source.publicationNames(querying)
+	if err != nil {
+		return refusedError{err}
+	}
+	pooled, err := st.source.pool.Acquire(querying)
+	if err != nil {
+		return refusedError{err}
+	}
+	conn := pooled.Hijack() // the copy ends with it
+	defer hangUp(ctx, conn)
+	copied := "lakefeed_backlog_" + strings.ToLower(rand.Text())
+	if err := st.copySlot(querying, conn, copied); err != nil {
+		return refusedError{err}
+	}
+
+	rows := conn.PgConn().ExecParams(querying, `SELECT data FROM pg_logical_slot_get_binary_changes($1, $2, NULL, 'proto_version', '1', 'publication_names', $3)`,
+		[][]byte{[]byte(copied), []byte(end.String()), []byte(publications)}, nil, nil, []int16{pgx.BinaryFormatCode})
+	defer func() {
+		cancel()
+		_, _ = rows.Close() // after an early return
+	}()
+	more := rows.NextRow()
+	storing.Stop()
+	for began := time.Now(); more; more = rows.NextRow() {
+		if err := st.changes.decode(ctx, rows.Values()[0]); err != nil {
+			return err
+		}
+		if !st.changes.inTransaction && time.Since(began) > sliceTimeout {
+			return refusedError{fmt.Errorf("a slice took over %s", sliceTimeout)}
+		}
+	}
+	if _, err = rows.Close(); st.changes.inTransaction {
+		return fmt.Errorf("%w: a backlog ended inside a transaction: %w", capture.ErrDisconnected, cmp.Or(err, errProtocol))
+	}
+	var reached pglogrepl.LSN
+	if err == nil {
+		err = conn.QueryRow(querying, `SELECT confirmed_flush_lsn::text FROM pg_replication_slots WHERE slot_name = $1`, copied).Scan(&reached)
+	}
+	if err != nil {
+		return refusedError{err}
+	}
+	st.changes.keepalive(reached, st.changes.time)
+	return nil
+}
+
+// copySlot leaves the copy at the stream's position. The link's pid shows that
+// conn leads to the link's server.
+func (st *stream) copySlot(ctx context.Context, conn *pgx.Conn, name string) error {
+	var at pglogrepl.LSN
+	err := conn.QueryRow(ctx, `
+		SELECT (pg_replication_slot_advance((pg_copy_logical_replication_slot(slot_name, $2, true)).slot_name, $3::text::pg_lsn)).end_lsn::text
+		FROM pg_replication_slots WHERE slot_name = $1 AND active_pid = $4`,
+		st.source.slotName, name, st.changes.position.lsn.String(), int64(st.link.pid)).Scan(&at)
+	if err == nil && at != st.changes.position.lsn {
+		err = fmt.Errorf("it is at %s, and the stream at %s", at, st.changes.position.lsn)
+	}
+	if err != nil {
+		return fmt.Errorf("copy the replication slot: %w", err)
+	}
+	return nil
+}
+
+// hangUp gives pgx a moment to cancel a query that is still running.
+func hangUp(ctx context.Context, conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	_ = conn.Close(ctx)
+	select {
+	case <-conn.PgConn().CleanupDone():
+	case <-ctx.Done():
+	}
+}
