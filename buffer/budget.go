@@ -11,6 +11,10 @@ type Budget int64
 // Round is the size at which a round ends after the current transaction.
 func (b Budget) Round() int { return int(b / 10) }
 
+// Batch is the size at which one table ends a round, since it has enough for a
+// file. The rest of a round serves to give each of many tables more.
+func (b Budget) Batch() int { return int(b / 16) }
+
 // Spill is the size at which a round is written out inside a transaction.
 func (b Budget) Spill() int { return int(b / 8) }
 

@@ -131,7 +131,7 @@ func (v *Vector) Item() *Vector {
 // seal returns the values and leaves none. With reserve, it makes room for as many again.
 func (v *Vector) seal(reserve bool) arrow.ArrayData {
 	was := v.values
-	if v.values = (values{}); reserve {
+	if v.values = (values{}); reserve && len(was.bytes) <= was.count*mostReserved {
 		v.values = values{int32s: roomFor(was.int32s), int64s: roomFor(was.int64s), float32s: roomFor(was.float32s),
 			float64s: roomFor(was.float64s), decimals: roomFor(was.decimals), bools: roomFor(was.bools), bytes: roomFor(was.bytes)}
 	}
@@ -173,10 +173,11 @@ func (v *Vector) seal(reserve bool) arrow.ArrayData {
 	return array.NewData(v.storage, count, buffers, children, nulls, 0)
 }
 
-// roomFor reserves nothing after a few huge values.
+// mostReserved is the mean size of text beyond which the next rows may need far less, or more.
+const mostReserved = 64 << 10
+
 func roomFor[T any](like []T) []T {
-	const most = 4 << 20
-	if len(like) == 0 || len(like) > most {
+	if len(like) == 0 {
 		return nil
 	}
 	return make([]T, 0, len(like)+len(like)/16+1)

@@ -8,7 +8,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress/zstd"
 
 	"lakefeed/buffer"
 	"lakefeed/catalog"
@@ -20,10 +19,6 @@ const (
 	// rowsPerStep is how often the size of a row group is looked at.
 	rowsPerStep = 4096
 )
-
-// compression is zstd's level 1. On columns it costs 40% less than level 3, for
-// files of about the same size.
-var compression = &zstd.Codec{Level: zstd.SpeedFastest}
 
 // fileWriter writes Parquet files of one kind, one after another.
 type fileWriter struct {
@@ -118,7 +113,7 @@ func (w *fileWriter) open(dictionary func(column int) bool) error {
 	if err != nil {
 		return err
 	}
-	pageSize := min(max(w.memory/4/len(w.columns), 8<<10), 256<<10)
+	pageSize := min(max(w.memory/4/len(w.columns), 8<<10), largestPage)
 	// Plain values in version 1 pages are what every engine's fast reader takes.
 	w.file = newParquetFile(out, w.layout.parquetSchema(w.columns, dictionary),
 		parquet.Compression(compression), parquet.DictionaryMaxBytes(int64(pageSize)), parquet.DefaultEncoding(&parquet.Plain), parquet.DataPageVersion(1),

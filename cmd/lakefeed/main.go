@@ -100,9 +100,8 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 func (a *app) readConfig(lakeOnly bool) (*config.Config, error) {
 	a.flags.LakeOnly, a.flags.CheckURL = lakeOnly, func(url string) error { return driverFor(url).checkURL(url) }
 	c, err := config.Read(a.flags)
-	if a.started = err == nil; a.started && os.Getenv("GOMEMLIMIT") == "" {
-		// Keeps garbage within the budget too, with room for the program itself.
-		debug.SetMemoryLimit(int64(c.Memory) * 85 / 100)
+	if a.started = err == nil; a.started {
+		limitMemory(c.Memory)
 	}
 	return c, err
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"time"
 
@@ -16,6 +17,13 @@ import (
 // markCost is the memory of a mark, and arrivalCost that of an arrival and of
 // all that numbers it, roughly.
 const markCost, arrivalCost = 48, 160
+
+// A backlog fills rounds in quick succession, and a commit waits for the storage
+// several times. So up to roundsPerCommit that begin within shareWindow share one.
+const roundsPerCommit, shareWindow = 6, 5 * time.Second
+
+// worthCollecting is the size of a round beside which a garbage collection costs little.
+const worthCollecting = 16 << 20
 
 // filling is a feed's changes in the round that is being collected.
 type filling struct {
@@ -51,6 +59,10 @@ type collector struct {
 	changes int
 	touched []int // those of them that are in the transaction
 	size    int
+	// full says that the round should end after the transaction.
+	full bool
+	// roomy are empty batches, by table, with room for what the last full round had.
+	roomy map[int]*buffer.Batch
 	// last is the batch of the change in hand, and lastSize its size before.
 	last                *buffer.Batch
 	lastSize, lastTable int
@@ -62,15 +74,17 @@ type collector struct {
 	evolving bool // or has been sealed by Evolve
 	position checkpoint.Position
 	time     time.Time
-	// handed is where the last round ended, and deadline when this one should.
-	handed   checkpoint.Position
-	deadline time.Time
+	// handed is where the last commit ends, handedAt when that was settled, and
+	// deadline when the next should be. written counts the full rounds since.
+	handed             checkpoint.Position
+	handedAt, deadline time.Time
+	written            int
 }
 
 func newCollector(ctx context.Context, from *committer, gone <-chan struct{}) *collector {
 	interval := from.Config.Commit.Interval
 	c := &collector{ctx: ctx, limit: from.limit, stream: from.stream, monitor: from.Monitor, feeds: from.feeds, handover: from.handover, gone: gone,
-		budget: from.Config.Memory, interval: interval, deadline: time.Now().Add(interval),
+		budget: from.Config.Memory, interval: interval, handedAt: time.Now(), deadline: time.Now().Add(interval),
 		tables: make([]filling, len(from.feeds)), position: from.position, handed: from.position}
 	for _, f := range c.feeds {
 		shard := f.mirror.shape.Shards[f.shard]
@@ -89,7 +103,9 @@ func (c *collector) Batch(i int) *buffer.Batch {
 		}
 		if t.batch == nil {
 			c.list(i)
-			t.batch = buffer.NewBatch(c.inputs[i].schema)
+			if t.batch = c.roomy[i]; t.batch == nil {
+				t.batch = buffer.NewBatch(c.inputs[i].schema)
+			}
 			c.size += t.batch.Size()
 		}
 		if m.loading.Load() {
@@ -119,6 +135,7 @@ func (c *collector) list(i int) {
 func (c *collector) Changed() error {
 	grown := c.last.Size() - c.lastSize
 	c.size, c.changes = c.size+grown, c.changes+1
+	c.full = c.full || c.size >= c.budget.Round() || c.last.Size() >= c.budget.Batch()
 	if err := reading.CheckRow(c.inputs[c.lastTable].table.Name, grown, c.budget); err != nil {
 		return err
 	}
@@ -162,6 +179,7 @@ func (c *collector) Evolve(i int, to *capture.Table, origins []int) error {
 			s.record, s.marks, s.arrivals, *t = t.batch.Seal(), t.marks, t.arrivals, filling{sealed: t.sealed}
 			c.touched = slices.DeleteFunc(c.touched, func(table int) bool { return table == i })
 		}
+		delete(c.roomy, i)
 		c.inputs[i].schema = &buffer.Schema{Columns: to.Schema.Columns, DeferredKey: was.schema.DeferredKey}
 		for column, origin := range origins {
 			if slices.Contains(was.schema.Key, origin) {
@@ -213,9 +231,12 @@ func (c *collector) consider() error {
 	due := c.handover.due.Load()
 	isDue := due != nil && c.position.Covers(*due)
 	switch {
-	case c.spilled || c.size >= c.budget.Round():
+	case c.spilled || c.full:
 		if err := c.await(); err != nil {
 			return err
+		}
+		if !isDue && !c.spilled && c.share() {
+			return nil
 		}
 	case isDue || time.Now().After(c.deadline) && (len(c.changed) > 0 || !c.handed.Covers(c.position)):
 		select {
@@ -233,6 +254,18 @@ func (c *collector) consider() error {
 	return nil
 }
 
+// share hands a full round over to be written, if its commit may wait for the next.
+func (c *collector) share() bool {
+	if limit := c.handedAt.Add(shareWindow); limit.Before(c.deadline) {
+		c.deadline = limit
+	}
+	if c.written++; c.written == roundsPerCommit || !time.Now().Before(c.deadline) {
+		return false
+	}
+	c.handover.rounds <- round{parts: c.seal()}
+	return true
+}
+
 func (c *collector) await() error {
 	select {
 	case <-c.handover.free:
@@ -244,15 +277,22 @@ func (c *collector) await() error {
 
 func (c *collector) end() {
 	c.handover.rounds <- round{parts: c.seal(), end: c.position, time: c.time, changes: c.changes}
-	c.spilled, c.changes, c.handed, c.deadline = false, 0, c.position, time.Now().Add(c.interval)
+	c.spilled, c.changes, c.written, c.handed, c.handedAt = false, 0, 0, c.position, time.Now()
+	c.deadline = c.handedAt.Add(c.interval)
 }
 
 // seal takes every batch that can be cut here, and keeps the others.
 func (c *collector) seal() []part {
 	var parts []part
-	changed := c.changed
+	changed, seal := c.changed, (*buffer.Batch).Seal
+	if c.roomy = nil; c.full {
+		c.roomy, seal = map[int]*buffer.Batch{}, (*buffer.Batch).Next
+		if c.size >= worthCollecting {
+			runtime.GC() // so that the next round gets the memory of the one just written
+		}
+	}
 	slices.Sort(changed) // a lake table's feeds are neighbours
-	c.changed, c.touched, c.size, c.last = nil, nil, 0, nil
+	c.changed, c.touched, c.size, c.full, c.last = nil, nil, 0, false, nil
 	for _, i := range changed {
 		t, f := &c.tables[i], c.feeds[i]
 		if len(parts) == 0 || parts[len(parts)-1].mirror != f.mirror {
@@ -263,7 +303,10 @@ func (c *collector) seal() []part {
 		switch {
 		case t.batch == nil:
 		case c.splittable(i):
-			p.segments = append(p.segments, segment{shard: f.shard, record: t.batch.Seal(), marks: t.marks, arrivals: t.arrivals})
+			p.segments = append(p.segments, segment{shard: f.shard, record: seal(t.batch), marks: t.marks, arrivals: t.arrivals})
+			if c.roomy != nil {
+				c.roomy[i] = t.batch
+			}
 			*t = filling{}
 		default:
 			c.changed, c.touched, c.size = append(c.changed, i), append(c.touched, i), c.size+t.batch.Size()

@@ -13,9 +13,9 @@ import (
 // round is the changes between two positions.
 type round struct {
 	parts []part
-	// end is nil if the round stops inside a transaction that outgrew memory.
-	// Its files then wait for the round that has an end, and open is that
-	// transaction if a changelog has seen it.
+	// end is nil if the round shares a commit with the next, or stops inside a
+	// transaction that outgrew memory. Its files then wait for the round that has
+	// an end, and open is that transaction if a changelog has seen it.
 	end     checkpoint.Position
 	open    *transaction
 	time    time.Time
