@@ -2,43 +2,62 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"golang.org/x/sync/errgroup"
 )
 
 // partSize is the smallest part that S3 takes.
 const partSize = 5 << 20
 
 // upload sends a small file in one request and a large one in parts. Unlike
-// iceberg-go's writers, it can be aborted and holds at most one part in memory.
+// iceberg-go's writers, it can be aborted and holds at most two parts in memory:
+// one fills while the other is sent.
 type upload struct {
-	ctx         context.Context
-	client      *s3.Client
-	bucket, key *string
-	pending     []byte
-	id          *string // of a multipart upload that is not complete
-	parts       []types.CompletedPart
+	ctx            context.Context
+	client         *s3.Client
+	bucket, key    *string
+	pending, spare []byte
+	// sending owns spare, id and parts until it has been waited for.
+	sending errgroup.Group
+	id      *string // of a multipart upload that is not complete
+	parts   []types.CompletedPart
 }
 
 func (u *upload) Write(p []byte) (int, error) {
 	for written := 0; written < len(p); {
 		if len(u.pending) == partSize {
-			if err := u.sendPart(); err != nil {
+			if err := u.sendPending(); err != nil {
 				return written, u.wrap(err)
 			}
 		}
 		n := min(len(p)-written, partSize-len(u.pending))
+		if len(u.pending)+n > partSize/8 { // append would copy it a dozen times more
+			u.pending = slices.Grow(u.pending, partSize-len(u.pending))
+		}
 		u.pending = append(u.pending, p[written:written+n]...)
 		written += n
 	}
 	return len(p), nil
 }
 
-func (u *upload) sendPart() error {
+func (u *upload) sendPending() error {
+	if err := u.sending.Wait(); err != nil {
+		return err
+	}
+	part := u.pending
+	u.pending, u.spare = u.spare[:0], part
+	u.sending.Go(func() error { return u.sendPart(part) })
+	return nil
+}
+
+func (u *upload) sendPart(part []byte) error {
 	if u.id == nil {
 		created, err := u.client.CreateMultipartUpload(u.ctx, &s3.CreateMultipartUploadInput{
 			Bucket: u.bucket, Key: u.key, ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
@@ -49,21 +68,20 @@ func (u *upload) sendPart() error {
 	}
 	number := aws.Int32(int32(len(u.parts) + 1))
 	sent, err := u.client.UploadPart(u.ctx, &s3.UploadPartInput{Bucket: u.bucket, Key: u.key, UploadId: u.id,
-		PartNumber: number, Body: bytes.NewReader(u.pending), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
+		PartNumber: number, Body: bytes.NewReader(part), ChecksumAlgorithm: types.ChecksumAlgorithmCrc32})
 	if err != nil {
 		return err
 	}
 	u.parts = append(u.parts, types.CompletedPart{PartNumber: number, ETag: sent.ETag, ChecksumCRC32: sent.ChecksumCRC32})
-	u.pending = u.pending[:0]
 	return nil
 }
 
 func (u *upload) Close() error {
-	if u.id == nil {
+	if u.spare == nil {
 		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending)})
 		return u.wrap(err)
 	}
-	if err := u.sendPart(); err != nil {
+	if err := cmp.Or(u.sendPending(), u.sending.Wait()); err != nil {
 		return u.wrap(err)
 	}
 	_, err := u.client.CompleteMultipartUpload(u.ctx, &s3.CompleteMultipartUploadInput{Bucket: u.bucket, Key: u.key,
@@ -75,7 +93,7 @@ func (u *upload) Close() error {
 }
 
 func (u *upload) Abort() {
-	if u.id == nil {
+	if _ = u.sending.Wait(); u.id == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(u.ctx), 5*time.Second)

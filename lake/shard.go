@@ -39,18 +39,16 @@ func (t *Table) DeleteWhere(ctx context.Context, staged []FileSet, column int, t
 					rows = append(rows, int32(row))
 				}
 			}
-			if held += len(rows) * r.Size() / r.Len(); held < memory {
-				return w.deletes.write(r, rows)
+			err := w.Delete(r, rows)
+			if held += len(rows) * r.Size() / r.Len(); err != nil || held < memory {
+				return err
 			}
 			held = 0 // upkeep holds all keys of a file at once
-			return w.Delete(r, rows)
+			return w.deletes.finish()
 		})
 		if err != nil {
 			return FileSet{}, err
 		}
-	}
-	if err := w.deletes.finish(); err != nil {
-		return FileSet{}, err
 	}
 	return w.Close()
 }

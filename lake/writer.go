@@ -1,10 +1,12 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"lakefeed/buffer"
 	"lakefeed/catalog"
@@ -44,7 +46,7 @@ func (t *Table) Format() Format {
 // Writer writes one FileSet. Its files stay invisible until they are
 // committed. It is not safe for concurrent use.
 //
-// It has one file open at a time. Rows of a partitioned table wait until half
+// It has one data file open at a time. Rows of a partitioned table wait until half
 // of its memory is used, and then go out partition by partition.
 type Writer struct {
 	data, deletes *fileWriter
@@ -151,20 +153,20 @@ func allRows(r *buffer.Record) []int32 {
 	return rows
 }
 
-// Delete writes all of the set's equality deletes: the keys of the given rows.
+// Delete writes the set's equality deletes: the keys of the given rows.
 func (w *Writer) Delete(r *buffer.Record, rows []int32) error {
-	if err := w.deletes.write(r, rows); err != nil {
-		return err
-	}
-	return w.deletes.finish()
+	return w.deletes.write(r, rows)
 }
 
 // Close finishes the files.
 func (w *Writer) Close() (FileSet, error) {
+	var beside errgroup.Group // each waits for the storage
+	beside.Go(w.deletes.finish)
 	err := w.flush()
 	if err == nil {
 		err = w.data.finish()
 	}
+	err = cmp.Or(err, beside.Wait())
 	return FileSet{w.data.done, w.deletes.done, w.begun}, err
 }
 
