@@ -12,9 +12,10 @@ import (
 type KeySet struct {
 	record *Record
 	seed   maphash.Seed
-	// slots hold a key's number plus one, and above it the top of its hash. Most
-	// searches miss, and need look no further.
-	slots   []uint64
+	// slots hold a key's number plus one, and above it the top of its hash.
+	slots []uint64
+	// filter has eight bits for each slot. It turns most misses away within the processor's cache.
+	filter  []byte
 	keys    []wantedKey
 	encoded []byte
 	left    int
@@ -29,7 +30,7 @@ type wantedKey struct {
 
 // NewKeySet returns an empty set of keys that come from rows of r.
 func NewKeySet(r *Record) *KeySet {
-	return &KeySet{record: r, seed: maphash.MakeSeed(), slots: make([]uint64, 16)}
+	return &KeySet{record: r, seed: maphash.MakeSeed(), slots: make([]uint64, 16), filter: make([]byte, 16)}
 }
 
 func (s *KeySet) key(n int) []byte {
@@ -40,41 +41,50 @@ func (s *KeySet) key(n int) []byte {
 	return s.encoded[start:s.keys[n].end]
 }
 
-// locate returns a key's number, or else -1 and the free slot with its tag.
-func (s *KeySet) locate(key []byte) (n int, slot, tag uint64) {
+// number returns a key's number, or -1.
+func (s *KeySet) number(key []byte) int {
 	hash, mask := maphash.Bytes(s.seed, key), uint64(len(s.slots)-1)
-	tag = hash >> 32 << 32
-	for slot = hash & mask; s.slots[slot] != 0; slot = (slot + 1) & mask {
-		if n = int(uint32(s.slots[slot])) - 1; s.slots[slot]>>32<<32 == tag && bytes.Equal(key, s.key(n)) {
-			return n, slot, tag
+	if s.filter[hash&mask]&(1<<(hash>>61)) == 0 {
+		return -1
+	}
+	for slot := hash & mask; s.slots[slot] != 0; slot = (slot + 1) & mask {
+		if n := int(uint32(s.slots[slot])) - 1; s.slots[slot]>>32 == hash>>32 && bytes.Equal(key, s.key(n)) {
+			return n
 		}
 	}
-	return -1, slot, tag
+	return -1
+}
+
+func (s *KeySet) place(n int) {
+	hash, mask := maphash.Bytes(s.seed, s.key(n)), uint64(len(s.slots)-1)
+	slot := hash & mask
+	s.filter[slot] |= 1 << (hash >> 61)
+	for s.slots[slot] != 0 {
+		slot = (slot + 1) & mask
+	}
+	s.slots[slot] = hash>>32<<32 | uint64(n+1)
 }
 
 // Add wants the key of the given row for owner, and reports whether it was new.
 func (s *KeySet) Add(row int32, owner int) bool {
-	s.scratch = s.record.AppendKey(s.scratch[:0], int(row))
-	n, slot, tag := s.locate(s.scratch)
-	if n >= 0 {
+	if s.scratch = s.record.AppendKey(s.scratch[:0], int(row)); s.number(s.scratch) >= 0 {
 		return false
 	}
 	s.encoded = append(s.encoded, s.scratch...)
-	s.keys = append(s.keys, wantedKey{row: row, owner: int32(owner), end: uint32(len(s.encoded))})
-	s.slots[slot], s.left = tag|uint64(len(s.keys)), s.left+1
-	if 3*len(s.keys) > len(s.slots) {
-		s.slots = make([]uint64, 2*len(s.slots))
-		for n := range s.keys {
-			_, slot, tag := s.locate(s.key(n))
-			s.slots[slot] = tag | uint64(n+1)
-		}
+	s.keys, s.left = append(s.keys, wantedKey{row: row, owner: int32(owner), end: uint32(len(s.encoded))}), s.left+1
+	first := len(s.keys) - 1
+	if 2*len(s.keys) > len(s.slots) {
+		s.slots, s.filter, first = make([]uint64, 2*len(s.slots)), make([]byte, 2*len(s.slots)), 0
+	}
+	for n := first; n < len(s.keys); n++ {
+		s.place(n)
 	}
 	return true
 }
 
 // Find returns the owner of a key as AppendKey encodes it, if it is still wanted.
 func (s *KeySet) Find(key []byte) (owner int, ok bool) {
-	if n, _, _ := s.locate(key); n >= 0 && !s.keys[n].taken {
+	if n := s.number(key); n >= 0 && !s.keys[n].taken {
 		return int(s.keys[n].owner), true
 	}
 	return 0, false
@@ -83,7 +93,7 @@ func (s *KeySet) Find(key []byte) (owner int, ok bool) {
 // Take removes the key of a row of r and returns its owner, if it was wanted.
 func (s *KeySet) Take(r *Record, row int) (owner int, ok bool) {
 	s.scratch = r.AppendKey(s.scratch[:0], row)
-	n, _, _ := s.locate(s.scratch)
+	n := s.number(s.scratch)
 	if n < 0 || s.keys[n].taken {
 		return 0, false
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"lakefeed/buffer"
 )
@@ -113,27 +114,57 @@ func (t *Table) rewriteFiles(ctx context.Context, v *inventory, inputs []file, m
 			delete(pending, record)
 		}
 	}
-	for i, f := range inputs {
-		hidden, err := t.readPositions(ctx, f, v.deletesOf(f), memory/2)
-		if err != nil {
-			return nil, err
+	// Reading is a third of the work, and waits for the storage.
+	both, reading := errgroup.WithContext(ctx)
+	pieces := make(chan livePiece)
+	both.Go(func() error {
+		defer close(pieces)
+		return t.readLive(reading, v, inputs, memory/2, pieces)
+	})
+	both.Go(func() error {
+		for p := range pieces {
+			pending[p.record] = &unwritten{p.input, len(p.positions), p.positions}
+			if err := w.AddAll(p.record); err != nil {
+				return err
+			}
 		}
-		err = t.readFile(ctx, f, t.layout, memory/2, func(reader *fileReader) error {
+		return nil
+	})
+	if err := both.Wait(); err != nil {
+		return nil, err
+	}
+	set, err := w.Close()
+	r.outputs = set.data
+	return r, err
+}
+
+// livePiece is rows of one of a rewrite's inputs, and their positions there.
+type livePiece struct {
+	input     int
+	record    *buffer.Record
+	positions []uint32
+}
+
+func (t *Table) readLive(ctx context.Context, v *inventory, inputs []file, memory int, to chan<- livePiece) error {
+	for i, f := range inputs {
+		hidden, err := t.readPositions(ctx, f, v.deletesOf(f), memory)
+		if err != nil {
+			return err
+		}
+		err = t.readFile(ctx, f, t.layout, memory, func(reader *fileReader) error {
 			return reader.readLive(hidden, func(record *buffer.Record, positions []uint32) error {
-				pending[record] = &unwritten{i, len(positions), positions}
-				if err := w.AddAll(record); err != nil {
-					return err
+				select {
+				case to <- livePiece{i, record, positions}:
+				case <-ctx.Done():
 				}
 				return ctx.Err()
 			})
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	set, err := w.Close()
-	r.outputs = set.data
-	return r, err
+	return nil
 }
 
 // draft puts a rewrite that was planned on one inventory on top of another.
