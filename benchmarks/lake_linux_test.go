@@ -42,9 +42,12 @@ func (f *feed) command(upkeep bool, args ...string) *exec.Cmd {
 	return exec.CommandContext(f.b.Context(), binary, append(args, "--config", file)...)
 }
 
-// once times the whole process, and then checks its result.
+// run times the whole process.
+func (f *feed) run(upkeep bool) cost { return measure(f.b, f.command(upkeep, "run", "--once")) }
+
+// once is run, and then checks the result.
 func (f *feed) once(upkeep bool) cost {
-	c := measure(f.b, f.command(upkeep, "run", "--once"))
+	c := f.run(upkeep)
 	opened, err := catalog.Open(f.b.Context(), f.lake)
 	must(f.b, err)
 	defer opened.Close()
@@ -54,13 +57,13 @@ func (f *feed) once(upkeep bool) cost {
 	return c
 }
 
-// save copies the lake, and returns the function that brings that copy back.
-func (f *feed) save() (restore func()) {
-	saved := filepath.Join(f.b.TempDir(), "saved")
-	must(f.b, os.CopyFS(saved, os.DirFS(f.lake.Warehouse)))
+// save copies a folder, and returns the function that brings that copy back.
+func save(b *testing.B, folder string) (restore func()) {
+	saved := filepath.Join(b.TempDir(), "saved")
+	must(b, os.CopyFS(saved, os.DirFS(folder)))
 	return func() {
-		must(f.b, os.RemoveAll(f.lake.Warehouse))
-		must(f.b, os.CopyFS(f.lake.Warehouse, os.DirFS(saved)))
+		must(b, os.RemoveAll(folder))
+		must(b, os.CopyFS(folder, os.DirFS(saved)))
 	}
 }
 

@@ -8,9 +8,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"runtime/debug"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,7 +21,8 @@ import (
 var (
 	rows    = flag.Int("rows", 2_000_000, "rows of the table; a catch-up has half as many changes")
 	repeats = flag.Int("repeats", 3, "runs for each median")
-	peer    = flag.Int("peer", 1, "runs of Flink CDC for each median of a load; 0 leaves it out")
+	peer    = flag.Int("peer", 3, "how many of those Flink CDC takes part in; with random keys at most one")
+	chart   = flag.String("chart", "", "write the chart of Throughput to this SVG file")
 )
 
 // folder lasts until all benchmarks have run.
@@ -72,9 +74,16 @@ func peakOf(cmd *exec.Cmd) int64 {
 	return kib << 10
 }
 
+// settle keeps a contender from paying for what was written or read before its turn.
+func settle() {
+	syscall.Sync()
+	debug.FreeOSMemory()
+}
+
 // measure runs a command whose output is discarded.
 func measure(b *testing.B, cmd *exec.Cmd) (c cost) {
 	b.Helper()
+	settle()
 	var log bytes.Buffer
 	cmd.Stderr = &log
 	began, ended := time.Now(), make(chan error, 1)
@@ -94,23 +103,4 @@ func measure(b *testing.B, cmd *exec.Cmd) (c cost) {
 			return c
 		}
 	}
-}
-
-func median(costs []cost) cost {
-	middle := func(of func(cost) int64) int64 {
-		values := make([]int64, len(costs))
-		for i, c := range costs {
-			values[i] = of(c)
-		}
-		slices.Sort(values)
-		return values[len(values)/2]
-	}
-	return cost{time.Duration(middle(func(c cost) int64 { return int64(c.elapsed) })),
-		time.Duration(middle(func(c cost) int64 { return int64(c.cpu) })), middle(func(c cost) int64 { return c.peak })}
-}
-
-// report prints one contender's line, with its time as a multiple of a base's.
-func report(name string, c cost, count int, base cost) {
-	fmt.Printf("  %-24s %7.2f s %9.0f rows/s %6.2f µs CPU/row %5d MiB %6.2fx\n", name, c.elapsed.Seconds(), float64(count)/c.elapsed.Seconds(),
-		c.cpu.Seconds()*1e6/float64(count), c.peak>>20, float64(c.elapsed)/float64(base.elapsed))
 }

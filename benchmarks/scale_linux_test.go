@@ -20,23 +20,31 @@ import (
 	"lakefeed/testenv"
 )
 
+// BenchmarkTenTimesTheRows checks each catch-up after its upkeep, since the
+// reader's memory would not do for ten million equality deletes.
 func BenchmarkTenTimesTheRows(b *testing.B) {
-	defer quiet(b)
-	var first cost
-	fmt.Println()
-	for _, n := range []int{*rows / 2, 5 * *rows} {
-		s := startPostgres(b, sequentialKey, n)
-		s.fill(s)
-		var costs []cost
-		for f := newFeed(s); len(costs) < *repeats; {
-			must(b, os.RemoveAll(f.lake.Warehouse))
-			costs = append(costs, f.once(true))
-		}
-		if first == (cost{}) {
-			first = median(costs)
-		}
-		report(fmt.Sprint("a load of ", n), median(costs), n, first)
-		s.dialect.(postgresDialect).Stop()
+	for _, n := range []int{*rows, 10 * *rows} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			defer quiet(b)
+			s := startPostgres(b, sequentialKey, n)
+			s.fill(s)
+			f, load := newFeed(s), &race{title: "PostgreSQL load", count: n}
+			for range *repeats {
+				must(b, os.RemoveAll(f.lake.Warehouse))
+				load.add("lakefeed", f.once(true))
+			}
+			load.print()
+			s.mark(s)
+			restore, catchUp := save(b, f.lake.Warehouse), &race{title: "PostgreSQL catch-up", count: n / 2}
+			s.catchUp(100)
+			for range *repeats {
+				s.rewind(s, "lakefeed")
+				restore()
+				catchUp.add("lakefeed, upkeep off", f.run(false))
+				catchUp.add("upkeep afterwards", f.once(true))
+			}
+			catchUp.print()
+		})
 	}
 }
 
@@ -53,32 +61,34 @@ func onMinIO(s *source, name string, delay time.Duration, settings ...string) *f
 		proxy.ServeHTTP(w, r)
 	}))
 	b.Cleanup(slow.Close)
-	catalogURL, err := s.dialect.(postgresDialect).CreateDatabase(b.Context(), name)
+	tables, err := testenv.StartPostgres(b.Context(), testenv.PostgresOptions{})
 	must(b, err)
-	return &feed{s, catalog.Options{Warehouse: "s3://lake", URL: catalogURL, Properties: map[string]string{
+	b.Cleanup(tables.Stop)
+	return &feed{s, catalog.Options{Warehouse: "s3://lake", URL: tables.URL("postgres"), Properties: map[string]string{
 		"s3.endpoint": slow.URL, "s3.access-key-id": minio.AccessKey, "s3.secret-access-key": minio.SecretKey}}, append(settings, "name: "+name)}
 }
 
 func BenchmarkSlowStorage(b *testing.B) {
-	defer quiet(b)
-	s := startPostgres(b, sequentialKey, *rows)
-	s.fill(s)
-	var feeds []*feed
-	for i := range 2 * *repeats {
-		feeds = append(feeds, onMinIO(s, fmt.Sprint("run", i), time.Duration(i%2)*50*time.Millisecond))
+	for _, server := range servers {
+		b.Run(server.name, func(b *testing.B) {
+			defer quiet(b)
+			s := server.start(b, sequentialKey, *rows)
+			s.fill(s)
+			var feeds []*feed
+			for i := range 2 * *repeats {
+				feeds = append(feeds, onMinIO(s, fmt.Sprint("run", i), time.Duration(i%2)*50*time.Millisecond))
+			}
+			compare := func(r race, upkeep bool) {
+				for i, f := range feeds {
+					r.add([]string{"MinIO", "MinIO + 50 ms"}[i%2], f.once(upkeep))
+				}
+				r.print()
+			}
+			compare(race{title: server.title + " load", count: s.rows}, true)
+			s.catchUp(100)
+			compare(race{title: server.title + " catch-up, upkeep off", count: s.rows / 2}, false)
+		})
 	}
-	compare := func(what string, count int, upkeep bool) {
-		var costs [2][]cost
-		for i, f := range feeds {
-			costs[i%2] = append(costs[i%2], f.once(upkeep))
-		}
-		report(what, median(costs[0]), count, median(costs[0]))
-		report(what+", +50 ms", median(costs[1]), count, median(costs[0]))
-	}
-	fmt.Println()
-	compare("a load", s.rows, true)
-	s.catchUp(100)
-	compare("a catch-up", s.rows/2, false)
 }
 
 // running is a pipeline that follows its source.
@@ -214,7 +224,7 @@ func BenchmarkManyTables(b *testing.B) {
 		before := r.cpu(b)
 		for range rounds {
 			began := time.Now()
-			s.exec("UPDATE bench SET quantity = quantity + 1 WHERE id <= 100")
+			s.exec("BEGIN; SET LOCAL synchronous_commit = on; UPDATE bench SET quantity = quantity + 1 WHERE id <= 100; COMMIT")
 			r.await(b, "msg=committed")
 			times = append(times, time.Since(began))
 			time.Sleep(60 * time.Millisecond)

@@ -32,11 +32,17 @@ type dialect interface {
 	change(s *source, from, to, perTransaction int)
 	// reader returns the server's own client, discarding the table.
 	reader(s *source) (name string, cmd *exec.Cmd)
-	// mark notes the log's position. After rewind the pipeline and the command
-	// that it returns can read the log from there again.
+	// mark notes where each reader is in the log, and rewind lets one read from there again.
 	mark(s *source)
-	rewind(s *source) (name string, cmd *exec.Cmd)
+	rewind(s *source, reader string)
+	// follower returns the server's own client, discarding the log since the mark.
+	follower(s *source) (name string, cmd *exec.Cmd)
 }
+
+var servers = []struct {
+	name, title string
+	start       func(b *testing.B, key string, rows int) *source
+}{{"postgres", "PostgreSQL", startPostgres}, {"mysql", "MySQL", startMySQL}}
 
 // The same on both servers. The note is digests in hex, which zstd can only halve.
 const (
@@ -113,12 +119,6 @@ func (d postgresDialect) reader(s *source) (string, *exec.Cmd) {
 	return "binary COPY", exec.Command(d.Client("psql"), "--no-psqlrc", s.url, "--command", "COPY bench TO STDOUT (FORMAT binary)")
 }
 
-// peek is the cheapest way to get a backlog from the server, for comparison.
-func (d postgresDialect) peek(s *source) *exec.Cmd {
-	return exec.Command(d.Client("psql"), "--no-psqlrc", s.url, "--command", `COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('mark', NULL, NULL,
-		'proto_version', '1', 'publication_names', 'lakefeed')) TO STDOUT (FORMAT binary)`)
-}
-
 func (postgresDialect) copySlot(s *source, from, to string) {
 	s.exec(fmt.Sprintf(`DO $$ BEGIN
 		WHILE EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '%[1]s' AND active) LOOP PERFORM pg_sleep(0.01); END LOOP;
@@ -126,11 +126,18 @@ func (postgresDialect) copySlot(s *source, from, to string) {
 		fmt.Sprintf("SELECT pg_copy_logical_replication_slot('%s', '%s')", from, to))
 }
 
-func (d postgresDialect) mark(s *source) { d.copySlot(s, "lakefeed", "mark") }
+func (d postgresDialect) mark(s *source) {
+	var slots string
+	s.row("SELECT string_agg(slot_name, ' ') FROM pg_replication_slots WHERE slot_name IN ('lakefeed', 'flink_bench')", &slots)
+	for slot := range strings.FieldsSeq(slots) {
+		d.copySlot(s, slot, "mark_"+slot)
+	}
+}
 
-func (d postgresDialect) rewind(s *source) (string, *exec.Cmd) {
-	d.copySlot(s, "mark", "lakefeed")
-	d.copySlot(s, "mark", "client")
+func (d postgresDialect) rewind(s *source, reader string) { d.copySlot(s, "mark_"+reader, reader) }
+
+func (d postgresDialect) follower(s *source) (string, *exec.Cmd) {
+	d.copySlot(s, "mark_lakefeed", "client")
 	var end string
 	s.exec("BEGIN; SET LOCAL synchronous_commit = on; SELECT pg_logical_emit_message(true, 'flush', ''); COMMIT")
 	s.row("SELECT pg_current_wal_flush_lsn()::text", &end)
@@ -200,6 +207,8 @@ func (d mysqlDialect) mark(s *source) {
 	must(s.b, result.Scan(d.file, &rest, &rest, &rest, &rest))
 }
 
-func (d mysqlDialect) rewind(s *source) (string, *exec.Cmd) {
+func (mysqlDialect) rewind(*source, string) {}
+
+func (d mysqlDialect) follower(s *source) (string, *exec.Cmd) {
 	return "mysqlbinlog -v", d.client(s, "mysqlbinlog", "--read-from-remote-server", "--to-last-log", "--verbose", strings.TrimSpace(*d.file))
 }

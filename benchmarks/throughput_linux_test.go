@@ -12,62 +12,64 @@ import (
 // client and Flink CDC. The contenders take turns, so that a change in the
 // machine's speed falls on all.
 func BenchmarkThroughput(b *testing.B) {
-	for _, server := range []struct {
-		name  string
-		start func(*testing.B, string, int) *source
-	}{{"postgres", startPostgres}, {"mysql", startMySQL}} {
-		b.Run(server.name+"/sequential", func(b *testing.B) { throughput(server.start(b, sequentialKey, *rows), *peer, 100, 1) })
-		b.Run(server.name+"/random", func(b *testing.B) { throughput(server.start(b, randomKey, *rows), 0, 100) })
+	var charted []*race
+	for _, server := range servers {
+		b.Run(server.name+"/sequential", func(b *testing.B) {
+			charted = append(charted, throughput(server.start(b, sequentialKey, *rows), server.title, *peer)...)
+		})
+	}
+	if *chart != "" {
+		must(b, os.WriteFile(*chart, drawChart(charted), 0o644))
+	}
+	for _, server := range servers {
+		b.Run(server.name+"/random", func(b *testing.B) {
+			throughput(server.start(b, randomKey, *rows), server.title+", random keys,", min(*peer, 1))
+		})
 	}
 }
 
-func throughput(s *source, peerRuns int, transactionSizes ...int) {
+func throughput(s *source, title string, peerRuns int) []*race {
 	defer quiet(s.b)
 	s.fill(s)
-	f := newFeed(s)
-	var name string
-	var client, ours, theirs []cost
-	for range *repeats {
-		n, cmd := s.reader(s)
+	f, flink := newFeed(s), testenv.FlinkOptions{SourceURL: s.url, Table: "bench", Folder: s.b.TempDir()}
+	load := &race{title: title + " load", count: s.rows}
+	for run := range *repeats {
+		client, cmd := s.reader(s)
+		load.add(client, measure(s.b, cmd))
 		must(s.b, os.RemoveAll(f.lake.Warehouse))
-		name, client, ours = n, append(client, measure(s.b, cmd)), append(ours, f.once(true))
+		load.add("lakefeed", f.once(true))
+		if run < peerRuns {
+			settle()
+			load.add("Flink CDC", s.peerCost(testenv.FlinkLoad(s.b.Context(), flink, int64(s.rows))))
+		}
 	}
-	flink := testenv.FlinkOptions{SourceURL: s.url, Table: "bench"}
-	for range peerRuns {
-		flink.Folder = s.b.TempDir()
-		theirs = append(theirs, s.peerCost(testenv.FlinkLoad(s.b.Context(), flink, int64(s.rows))))
-	}
-	fmt.Printf("\n%s: a load of %d rows\n", s.b.Name(), s.rows)
-	report(name, median(client), s.rows, median(client))
-	report("lakefeed", median(ours), s.rows, median(client))
-	if peerRuns > 0 {
-		report("Flink CDC", median(theirs), s.rows, median(client))
-	}
+	races := []*race{load.print()}
 
-	for _, size := range transactionSizes {
+	for _, size := range []int{100, 1} {
 		s.mark(s)
-		restore, last := f.save(), s.catchUp(size)
-		var client, bare, kept []cost
-		for range *repeats {
-			n, cmd := s.rewind(s)
-			restore()
-			name, client, bare = n, append(client, measure(s.b, cmd)), append(bare, f.once(false))
-			s.rewind(s)
-			restore()
-			kept = append(kept, f.once(true))
+		ours, theirs := save(s.b, f.lake.Warehouse), save(s.b, flink.Folder)
+		last := s.catchUp(size)
+		r := &race{title: fmt.Sprintf("%s catch-up, %d a transaction", title, size), count: s.rows / 2}
+		for run := range *repeats {
+			client, cmd := s.follower(s)
+			r.add(client, measure(s.b, cmd))
+			s.rewind(s, "lakefeed")
+			ours()
+			r.add("lakefeed, upkeep off", f.once(false))
+			s.rewind(s, "lakefeed")
+			ours()
+			r.add("lakefeed, upkeep on", f.once(true))
+			if run < peerRuns {
+				s.rewind(s, "flink_bench")
+				theirs()
+				settle()
+				r.add("Flink CDC", s.peerCost(testenv.FlinkCatchUp(s.b.Context(), flink, last)))
+			}
 		}
-		fmt.Printf("%s: a catch-up of %d changes, %d to a transaction\n", s.b.Name(), s.rows/2, size)
-		report(name, median(client), s.rows/2, median(client))
-		if d, ok := s.dialect.(postgresDialect); ok {
-			report("one peek inside COPY", measure(s.b, d.peek(s)), s.rows/2, median(client))
-		}
-		report("lakefeed, upkeep off", median(bare), s.rows/2, median(client))
-		report("lakefeed, upkeep on", median(kept), s.rows/2, median(client))
-		if peerRuns > 0 { // its log cannot be wound back
-			report("Flink CDC", s.peerCost(testenv.FlinkCatchUp(s.b.Context(), flink, last)), s.rows/2, median(client))
-		}
+		races = append(races, r.print())
 	}
 	measure(s.b, f.command(true, "verify")) // which compares every value
+	return races
 }
 
 func (s *source) peerCost(r testenv.FlinkResult, err error) cost {
