@@ -13,7 +13,6 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"lakefeed/buffer"
-	"lakefeed/catalog"
 )
 
 // smallFile is read with one request.
@@ -23,6 +22,7 @@ const smallFile = 1 << 20
 type fileReader struct {
 	layout  *layout
 	parquet *parquet.File
+	source  *ranges           // nil if the file is in memory
 	leaves  []*parquet.Column // by source column; nil if the file lacks it
 	memory  int
 }
@@ -46,27 +46,6 @@ func (t *Table) readFile(ctx context.Context, f file, l *layout, memory int, rea
 	return nil
 }
 
-// ranges reads a stored file piece by piece.
-type ranges struct {
-	ctx   context.Context
-	store catalog.Store
-	file  file
-	err   error
-}
-
-func (r *ranges) ReadAt(p []byte, offset int64) (int, error) {
-	n := int(max(min(int64(len(p)), r.file.size-offset), 0))
-	if n > 0 {
-		if r.err = r.store.ReadRange(r.ctx, r.file.path, offset, p[:n]); r.err != nil {
-			return 0, r.err
-		}
-	}
-	if n < len(p) {
-		return n, io.EOF
-	}
-	return n, nil
-}
-
 func openFile(source *ranges, l *layout, memory int) (*fileReader, error) {
 	f := source.file
 	if f.format != iceberg.ParquetFile {
@@ -79,7 +58,7 @@ func openFile(source *ranges, l *layout, memory int) (*fileReader, error) {
 		if err != nil {
 			return nil, err
 		}
-		content, bufferSize = bytes.NewReader(whole), 4<<10
+		content, source, bufferSize = bytes.NewReader(whole), nil, 4<<10
 	}
 	// Buffers are pooled by their size, so there must be few sizes.
 	bufferSize = 1 << (bits.Len(uint(bufferSize)) - 1)
@@ -88,7 +67,7 @@ func openFile(source *ranges, l *layout, memory int) (*fileReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &fileReader{layout: l, parquet: opened, leaves: make([]*parquet.Column, len(l.fields)), memory: memory}
+	r := &fileReader{layout: l, parquet: opened, source: source, leaves: make([]*parquet.Column, len(l.fields)), memory: memory}
 	byID := map[int]*parquet.Column{}
 	for _, top := range opened.Root().Columns() {
 		leaf := top
@@ -115,10 +94,15 @@ func (r *fileReader) readLive(hidden *roaring.Bitmap, found rowsFound) error {
 
 func (r *fileReader) readSome(hidden *roaring.Bitmap, wanted []bool, found rowsFound) error {
 	var offset int64
-	for _, group := range r.parquet.RowGroups() {
+	for i, group := range r.parquet.RowGroups() {
 		live := roaring.New()
 		if live.AddRange(uint64(offset), uint64(offset+group.NumRows())); hidden != nil {
 			live.AndNot(hidden)
+		}
+		if wanted == nil && r.source != nil && !live.IsEmpty() {
+			if err := r.source.fetch(&r.parquet.Metadata().RowGroups[i], r.memory*3/4); err != nil {
+				return err
+			}
 		}
 		if err := r.readRows(group, offset, roaring.Values(live), wanted, found); err != nil {
 			return err
