@@ -87,6 +87,7 @@ func BenchmarkSlowStorage(b *testing.B) {
 			compare(race{title: server.title + " load", count: s.rows}, true)
 			s.catchUp(100)
 			compare(race{title: server.title + " catch-up, upkeep off", count: s.rows / 2}, false)
+			compare(race{title: server.title + " upkeep afterwards", count: s.rows / 2}, true)
 		})
 	}
 }

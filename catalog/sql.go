@@ -25,6 +25,9 @@ import (
 // catalogName is the name under which other engines open a SQL catalog.
 const catalogName = "lakefeed"
 
+// newMetadataSize is about that of a new table's metadata, without its schema.
+const newMetadataSize = 2 << 10
+
 // sqlRegistry is Iceberg's JDBC layout. It loads and commits by itself, since
 // iceberg-go fetches and parses all of a table's metadata for each.
 type sqlRegistry struct {
@@ -119,6 +122,7 @@ func (r *sqlRegistry) Create(ctx context.Context, name Name, location string, sc
 	if err != nil {
 		return nil, classify(err)
 	}
+	r.parsed.put(name, version{t.MetadataLocation(), t.Metadata(), newMetadataSize + len(schema.String())})
 	return t.Metadata(), nil
 }
 

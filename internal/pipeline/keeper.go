@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -227,7 +228,7 @@ func (c *committer) settle(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil {
+	if err != nil || !slices.ContainsFunc(c.mirrors, func(m *mirror) bool { return m.lake.Behind() }) {
 		return err
 	}
 	return c.timed(ctx, c.commitLedger)
