@@ -45,6 +45,7 @@ func TestPostgresBacklogBeyondOneSlice(t *testing.T) {
 	db.exec("INSERT INTO parted SELECT i, 0, (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 500) n) FROM generate_series(1, 6) i")
 	db.burst()
 	must(t, early.Commit())
+	db.exec("INSERT INTO t (body) SELECT '' FROM generate_series(1, 300000)") // so that the slice is busy too
 	db.exec("UPDATE parted SET n = 1", "INSERT INTO altered VALUES (1, now())", "ALTER TABLE altered ADD note text", "INSERT INTO altered VALUES (2, now(), 'né')")
 	db.lengthenLog(976)
 	late := db.begin("INSERT INTO t (body) VALUES ('open where it ends')")
@@ -55,7 +56,7 @@ func TestPostgresBacklogBeyondOneSlice(t *testing.T) {
 	db.exec("DELETE FROM parted WHERE id = 2", "UPDATE parted SET n = 2")
 
 	running := p.start()
-	running.awaitLog(inBulk, 1)
+	running.awaitLog(inBulk, 2)
 	db.exec("INSERT INTO t (body) VALUES ('streamed')")
 	p.awaitEqual("t", "parted", "altered")
 	running.stop()

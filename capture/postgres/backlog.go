@@ -26,6 +26,9 @@ const (
 	// A slice is between leastSlice and mostSlice bytes of log, and should not
 	// come to more than mostStored bytes of messages.
 	leastSlice, mostSlice, mostStored = 64 << 20, 1 << 30, 512 << 20
+	// mostAgain is how far the slot may trail a series of slices. Beyond it, as
+	// behind a long transaction, each would cost more and the log would pile up.
+	mostAgain = 4 * mostSlice
 	// sliceTimeout is for storing a slice, and again for reading it, since the
 	// query holds back vacuum.
 	sliceTimeout = time.Minute
@@ -38,9 +41,13 @@ type gauge struct {
 	from            pglogrepl.LSN
 }
 
+func (g *gauge) count(message []byte) {
+	g.messages, g.bytes = g.messages+1, g.bytes+int64(len(message))
+}
+
 // slice returns how much log after a position would make a slice, or zero if the stream is not busy.
-func (g gauge) slice(at pglogrepl.LSN, now time.Time) int64 {
-	if float64(g.messages) < busyMessages*now.Sub(g.since).Seconds() {
+func (g *gauge) slice(at pglogrepl.LSN, now time.Time) int64 {
+	if g.bytes == 0 || float64(g.messages) < busyMessages*now.Sub(g.since).Seconds() {
 		return 0
 	}
 	return int64(min(mostSlice, mostStored*float64(at-g.from)/float64(g.bytes)))
@@ -51,25 +58,51 @@ func (st *stream) considerBacklog(ctx context.Context) error {
 	if st.onlyStream || st.gauge.messages < busyMessages {
 		return nil
 	}
-	at := st.changes.position.lsn
-	most := st.gauge.slice(at, time.Now())
-	defer func() { st.gauge = gauge{since: time.Now(), from: st.changes.position.lsn} }()
+	most := st.readGauge()
 	if most < leastSlice || time.Since(st.asked) < time.Second {
 		return nil
 	}
+	defer st.readGauge()
+	behind, again := st.measureBacklog(ctx)
+	if min(behind, most) < max(leastSlice, again) {
+		return nil
+	}
+	for {
+		if err := st.drain(ctx, st.changes.position.lsn+pglogrepl.LSN(min(behind, most))); err != nil || st.onlyStream || behind <= most {
+			return err
+		}
+		// The new link sends nothing until it has decoded the slice again, so the
+		// next slice does not wait to see it busy.
+		most = st.readGauge()
+		if behind, again = st.measureBacklog(ctx); behind <= 0 || most < leastSlice || again > mostAgain {
+			return nil
+		}
+	}
+}
+
+// readGauge returns the size for a slice, and starts counting anew.
+func (st *stream) readGauge() int64 {
+	at, now := st.changes.position.lsn, time.Now()
+	most := st.gauge.slice(at, now)
+	st.gauge = gauge{since: now, from: at}
+	return most
+}
+
+// measureBacklog returns the bytes of log after the stream's position, and those
+// before it that a query would decode again. Both are zero if there can be no query.
+func (st *stream) measureBacklog(ctx context.Context) (behind, again int64) {
 	st.asked = time.Now()
 	// The last free slot is left to others. A copy would not wait for the standbys
 	// that a failover slot waits for.
-	var behind, again int64
 	err := st.source.pool.QueryRow(ctx, `
 		SELECT (pg_current_wal_flush_lsn() - $2::text::pg_lsn)::bigint, ($2::text::pg_lsn - restart_lsn)::bigint
 		FROM pg_replication_slots WHERE slot_name = $1
 		  AND (SELECT count(*) FROM pg_replication_slots) + 2 <= current_setting('max_replication_slots')::int
-		  AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''`, st.source.slotName, at.String()).Scan(&behind, &again)
-	if size := min(behind, most); err == nil && size >= max(leastSlice, again) {
-		return st.drain(ctx, at+pglogrepl.LSN(size))
+		  AND coalesce(current_setting('synchronized_standby_slots', true), '') = ''`, st.source.slotName, st.changes.position.lsn.String()).Scan(&behind, &again)
+	if err != nil {
+		return 0, 0 // if the server is gone, the link will say so
 	}
-	return nil // if the server is gone, the link will say so
+	return behind, again
 }
 
 // refusedError is a slice that was given up between two transactions.
@@ -131,7 +164,9 @@ func (st *stream) readSlice(ctx context.Context, end pglogrepl.LSN) error {
 	more := rows.NextRow()
 	storing.Stop()
 	for began := time.Now(); more; more = rows.NextRow() {
-		if err := st.changes.decode(ctx, rows.Values()[0]); err != nil {
+		message := rows.Values()[0]
+		st.gauge.count(message)
+		if err := st.changes.decode(ctx, message); err != nil {
 			return err
 		}
 		if !st.changes.inTransaction && time.Since(began) > sliceTimeout {

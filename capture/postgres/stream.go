@@ -135,7 +135,7 @@ func (st *stream) handle(ctx context.Context, data []byte) error {
 	if err != nil {
 		return err
 	}
-	st.gauge.messages, st.gauge.bytes = st.gauge.messages+1, st.gauge.bytes+int64(len(logged.WALData))
+	st.gauge.count(logged.WALData)
 	if err := st.changes.decode(ctx, logged.WALData); err != nil || st.changes.inTransaction {
 		return err
 	}
