@@ -1,6 +1,9 @@
 package mysql
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // cursor reads the protocol's encodings. Past the end of its data it returns
 // zeros and sets short, so that callers check once.
@@ -19,7 +22,12 @@ func (r *cursor) take(n int) []byte {
 	return taken
 }
 
-func (r *cursor) byte() byte { return byte(r.uint(1)) }
+func (r *cursor) byte() byte {
+	if b := r.take(1); b != nil {
+		return b[0]
+	}
+	return 0
+}
 
 // uint reads a little-endian integer of n bytes.
 func (r *cursor) uint(n int) uint64 { return littleEndian(r.take(n)) }
@@ -52,6 +60,12 @@ func (r *cursor) terminated() []byte {
 }
 
 func littleEndian(b []byte) (x uint64) {
+	switch len(b) {
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(b))
+	case 8:
+		return binary.LittleEndian.Uint64(b)
+	}
 	for i := len(b) - 1; i >= 0; i-- {
 		x = x<<8 | uint64(b[i])
 	}

@@ -37,8 +37,7 @@ type dump struct {
 	skipTo   place
 	checksum bool
 	// idle says that the last event was a heartbeat.
-	idle     bool
-	deadline time.Time
+	idle bool
 }
 
 // openDump reads from a place, or if that is zero, whatever is not in a set.
@@ -53,6 +52,7 @@ func (s *source) openDump(ctx context.Context, from place, except *gtidSet, wait
 		c.abort()
 		return nil, fmt.Errorf("ask for the binary log: %w", err)
 	}
+	c.socket.Expect(silence)
 	return d, nil
 }
 
@@ -95,10 +95,6 @@ func (d *dump) request(from place, except *gtidSet, wait bool) error {
 // next returns an event that is valid until the next call.
 func (d *dump) next() (event, error) {
 	for {
-		if now := time.Now(); d.deadline.Sub(now) < silence/2 {
-			d.deadline = now.Add(silence)
-			_ = d.conn.socket.SetReadDeadline(d.deadline) // the read reports a closed socket
-		}
 		packet, err := d.conn.receive()
 		if err != nil {
 			return event{}, err
@@ -118,9 +114,8 @@ func (d *dump) next() (event, error) {
 
 // accept checks an event and moves past it.
 func (d *dump) accept(data []byte) (event, error) {
-	r := cursor{data: data}
-	e := parseHeader(&r)
-	if e.body = r.data; r.short || int(e.size) != len(data) {
+	e := parseHeader(data)
+	if e.size < headerSize || int(e.size) != len(data) {
 		return e, errDamaged
 	}
 	switch end := len(data) - crc32.Size; {
@@ -135,7 +130,7 @@ func (d *dump) accept(data []byte) (event, error) {
 
 	switch {
 	case e.kind == rotateEvent:
-		r = cursor{data: e.body}
+		r := cursor{data: e.body}
 		offset := r.uint(8)
 		f, err := parseFile(string(r.data))
 		if err != nil {

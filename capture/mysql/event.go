@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"io"
 	"math/bits"
@@ -79,9 +80,14 @@ type event struct {
 	body   []byte
 }
 
-func parseHeader(r *cursor) event {
-	return event{time: uint32(r.uint(4)), kind: r.byte(), server: uint32(r.uint(4)), size: uint32(r.uint(4)),
-		end: uint32(r.uint(4)), flags: uint16(r.uint(2))}
+// parseHeader returns an event of size 0 if the data is too short.
+func parseHeader(data []byte) event {
+	if len(data) < headerSize {
+		return event{}
+	}
+	le := binary.LittleEndian
+	return event{time: le.Uint32(data), kind: data[4], server: le.Uint32(data[5:]), size: le.Uint32(data[9:]),
+		end: le.Uint32(data[13:]), flags: le.Uint16(data[17:]), body: data[headerSize:]}
 }
 
 // errDamaged says no more, because the bytes at fault may be a row's.

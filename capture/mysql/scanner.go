@@ -249,7 +249,7 @@ func (sc *scanner) takePayload(body []byte) (err error) {
 			sc.nested = bytes.Buffer{}
 		}
 		_, err := io.CopyN(&sc.nested, in, headerSize)
-		e := parseHeader(&cursor{data: sc.nested.Bytes()})
+		e := parseHeader(sc.nested.Bytes())
 		if err != nil || e.size < headerSize || e.kind == payloadEvent {
 			return errDamaged
 		}

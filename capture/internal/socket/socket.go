@@ -20,6 +20,7 @@ type Conn struct {
 	paced         atomic.Bool
 	// drained is when a read last took all that there was.
 	drained time.Time
+	silence time.Duration
 }
 
 // Buffer returns conn with a buffer, which grows if the server has much to say.
@@ -29,10 +30,17 @@ func Buffer(conn net.Conn) *Conn { return &Conn{Conn: conn, store: make([]byte, 
 // is woken for each, which costs the server as much again as sending it.
 func (c *Conn) Pace() { c.paced.Store(true) }
 
+// Expect makes a read fail after that much silence. Unlike a deadline for each
+// message, it looks at the clock only when the buffer is empty.
+func (c *Conn) Expect(within time.Duration) { c.silence = within }
+
 func (c *Conn) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
 		if c.paced.Load() {
 			time.Sleep(pause - time.Since(c.drained))
+		}
+		if c.silence > 0 {
+			_ = c.SetReadDeadline(time.Now().Add(c.silence)) // the read reports a closed socket
 		}
 		n, err := c.Conn.Read(c.store)
 		if n == 0 {
