@@ -337,7 +337,7 @@ func files(t *testing.T, s *subject) {
 	if found := list(""); found != nil {
 		t.Errorf("a folder that does not exist lists %q", found)
 	}
-	for _, size := range []int{1, partSize, 3*partSize + 1} {
+	for _, size := range []int{1, partSize, partSize + 1, 2 * partSize, 2*partSize + 1, 3*partSize + 1} {
 		content := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 		location := folder + "/data/file"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -16,14 +17,16 @@ import (
 // partSize is the smallest part that S3 takes.
 const partSize = 5 << 20
 
-// upload sends a small file in one request and a large one in parts. Unlike
-// iceberg-go's writers, it can be aborted and holds at most two parts in memory:
-// one fills while the other is sent.
+// upload holds at most two parts in memory and, unlike iceberg-go's writers, can
+// be aborted. A file that fits in them, as a round's mostly does, takes one request
+// and not four in a row. Of a larger file, one part fills while the other is sent.
 type upload struct {
 	ctx            context.Context
 	client         *s3.Client
 	bucket, key    *string
 	pending, spare []byte
+	// first is the first part, once it is full and until a third begins.
+	first []byte
 	// sending owns spare, id and parts until it has been waited for.
 	sending errgroup.Group
 	id      *string // of a multipart upload that is not complete
@@ -33,7 +36,7 @@ type upload struct {
 func (u *upload) Write(p []byte) (int, error) {
 	for written := 0; written < len(p); {
 		if len(u.pending) == partSize {
-			if err := u.sendPending(); err != nil {
+			if err := u.makeRoom(); err != nil {
 				return written, u.wrap(err)
 			}
 		}
@@ -45,6 +48,20 @@ func (u *upload) Write(p []byte) (int, error) {
 		written += n
 	}
 	return len(p), nil
+}
+
+func (u *upload) makeRoom() error {
+	if u.first != nil {
+		if err := u.sendPart(u.first); err != nil {
+			return err
+		}
+		u.first, u.spare = nil, u.first
+	}
+	if u.spare != nil {
+		return u.sendPending()
+	}
+	u.first, u.pending = u.pending, nil
+	return nil
 }
 
 func (u *upload) sendPending() error {
@@ -78,7 +95,8 @@ func (u *upload) sendPart(part []byte) error {
 
 func (u *upload) Close() error {
 	if u.spare == nil {
-		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: bytes.NewReader(u.pending)})
+		whole := io.NewSectionReader(joined{u.first, u.pending}, 0, int64(len(u.first)+len(u.pending))) // the SDK seeks, to sign and to retry
+		_, err := u.client.PutObject(u.ctx, &s3.PutObjectInput{Bucket: u.bucket, Key: u.key, Body: whole})
 		return u.wrap(err)
 	}
 	if err := cmp.Or(u.sendPending(), u.sending.Wait()); err != nil {
@@ -103,3 +121,16 @@ func (u *upload) Abort() {
 }
 
 func (u *upload) wrap(err error) error { return s3Error("write", "s3://"+*u.bucket+"/"+*u.key, err) }
+
+// joined reads two slices as one, without a copy.
+type joined struct{ head, tail []byte }
+
+func (j joined) ReadAt(p []byte, offset int64) (int, error) {
+	inHead := min(offset, int64(len(j.head)))
+	n := copy(p, j.head[inHead:])
+	rest, err := bytes.NewReader(j.tail).ReadAt(p[n:], offset-inHead)
+	if n += rest; n == len(p) {
+		err = nil
+	}
+	return n, err
+}
