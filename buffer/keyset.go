@@ -7,8 +7,8 @@ import (
 )
 
 // KeySet is a set of keys that are being looked for, each with the number of
-// whoever wants it. It shrinks as keys are taken. It is not safe for
-// concurrent use.
+// whoever wants it. It shrinks as keys are taken. Only Find and Len are
+// safe for concurrent use.
 type KeySet struct {
 	record *Record
 	seed   maphash.Seed

@@ -1,15 +1,30 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	"github.com/parquet-go/parquet-go"
+	"golang.org/x/sync/errgroup"
 
 	"lakefeed/buffer"
 )
+
+// filesAtOnce are worked on together, because each takes several requests in a row.
+const filesAtOnce = 4
+
+// eachFile stops at the first error.
+func eachFile(ctx context.Context, files []file, work func(ctx context.Context, i int, f file) error) error {
+	workers, working := errgroup.WithContext(ctx)
+	workers.SetLimit(filesAtOnce)
+	for i := 0; i < len(files) && working.Err() == nil; i++ {
+		workers.Go(func() error { return work(working, i, files[i]) })
+	}
+	return cmp.Or(workers.Wait(), ctx.Err())
+}
 
 // resolution swaps delete files for position deletes that hide the same rows.
 type resolution struct {
@@ -23,7 +38,7 @@ type resolution struct {
 // engines' shared position delete files, and drops those with no data file.
 func (t *Table) resolve(ctx context.Context, v *inventory, deletes []file, memory int) (*resolution, error) {
 	r := &resolution{removed: slices.Concat(deletes, v.shared, v.dangling())}
-	found := map[string]*roaring.Bitmap{}
+	found := make([]*roaring.Bitmap, len(v.data))
 	for len(deletes) > 0 {
 		n := fitting(deletes, memory)
 		if err := t.locate(ctx, v.data, deletes[:n], found, memory); err != nil {
@@ -31,10 +46,15 @@ func (t *Table) resolve(ctx context.Context, v *inventory, deletes []file, memor
 		}
 		deletes = deletes[n:]
 	}
-	for _, data := range v.data {
-		if err := r.hide(ctx, t, v, data, found[data.path], memory); err != nil {
-			return nil, err
-		}
+	parts := make([]resolution, len(v.data))
+	err := eachFile(ctx, v.data, func(ctx context.Context, i int, data file) error {
+		return parts[i].hide(ctx, t, v, data, found[i], memory/filesAtOnce)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, part := range parts {
+		r.removed, r.added, r.touched = append(r.removed, part.removed...), append(r.added, part.added...), append(r.touched, part.touched...)
 	}
 	return r, nil
 }
@@ -74,7 +94,7 @@ func fitting(deletes []file, memory int) int {
 }
 
 // locate adds to found, by data file, the rows that equality deletes hide.
-func (t *Table) locate(ctx context.Context, data, deletes []file, found map[string]*roaring.Bitmap, memory int) error {
+func (t *Table) locate(ctx context.Context, data, deletes []file, found []*roaring.Bitmap, memory int) error {
 	keyLayout := t.layout.keys()
 	batch := buffer.NewBatch(keyLayout.source)
 	ends := make([]int, len(deletes)) // where each file's keys end in the batch
@@ -97,24 +117,21 @@ func (t *Table) locate(ctx context.Context, data, deletes []file, found map[stri
 		keys.Add(int32(row), owner)
 	}
 
+	// A search has buffers for the key's columns only, so each may be told the same memory.
 	s := t.newSearch(keys, 0, memory/4)
-	for _, f := range data {
+	return eachFile(ctx, data, func(ctx context.Context, i int, f file) error {
 		if f.sequence >= deletes[len(deletes)-1].sequence {
-			break
+			return nil
 		}
 		hides := func(owner int) bool { return f.sequence < deletes[owner].sequence }
-		err := s.file(ctx, f, hides, func(_ *fileReader, _ parquet.RowGroup, _ int64, positions []uint32) error {
-			if found[f.path] == nil {
-				found[f.path] = roaring.New()
+		return s.file(ctx, f, hides, func(_ *fileReader, _ parquet.RowGroup, _ int64, positions []uint32) error {
+			if found[i] == nil {
+				found[i] = roaring.New()
 			}
-			found[f.path].AddMany(positions)
+			found[i].AddMany(positions)
 			return nil
 		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // resolveDraft leaves a draft with no equality deletes, of its own or inherited.

@@ -22,6 +22,7 @@ var errOvertaken = errors.New("another commit replaced the files first")
 // own view of the table, and is dropped if a commit has overtaken it.
 type Upkeep struct {
 	// Progress, if set, is told the rows of each data file that a job has read.
+	// It must be safe for concurrent use.
 	Progress func(rows int64)
 
 	catalog *catalog.Catalog
