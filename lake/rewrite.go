@@ -7,6 +7,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"lakefeed/buffer"
 )
@@ -22,6 +23,7 @@ const (
 	mostRewriteWeight = 1 << 21
 	// mostRewriteFiles does so for a job of many tiny files.
 	mostRewriteFiles = 256
+	mostPiecesAhead  = 64
 )
 
 func (v *inventory) weight(data file) int64 {
@@ -114,15 +116,27 @@ func (t *Table) rewriteFiles(ctx context.Context, v *inventory, inputs []file, m
 			delete(pending, record)
 		}
 	}
-	// Reading is a third of the work, and waits for the storage.
+	// Reading is a third of the work. It runs ahead, so that writing goes on while it waits for the storage.
 	both, reading := errgroup.WithContext(ctx)
-	pieces := make(chan livePiece)
+	pieces, room := make(chan livePiece, mostPiecesAhead), semaphore.NewWeighted(int64(memory/8))
+	// A piece with a huge row takes all the room, and so waits alone.
+	cost := func(p livePiece) int64 { return int64(min(p.record.Size(), memory/8)) }
 	both.Go(func() error {
 		defer close(pieces)
-		return t.readLive(reading, v, inputs, memory/2, pieces)
+		return t.readLive(reading, v, inputs, memory/2, func(p livePiece) error {
+			if err := room.Acquire(reading, cost(p)); err != nil {
+				return err
+			}
+			select {
+			case pieces <- p:
+			case <-reading.Done():
+			}
+			return reading.Err()
+		})
 	})
 	both.Go(func() error {
 		for p := range pieces {
+			room.Release(cost(p))
 			pending[p.record] = &unwritten{p.input, len(p.positions), p.positions}
 			if err := w.AddAll(p.record); err != nil {
 				return err
@@ -145,7 +159,7 @@ type livePiece struct {
 	positions []uint32
 }
 
-func (t *Table) readLive(ctx context.Context, v *inventory, inputs []file, memory int, to chan<- livePiece) error {
+func (t *Table) readLive(ctx context.Context, v *inventory, inputs []file, memory int, found func(livePiece) error) error {
 	for i, f := range inputs {
 		hidden, err := t.readPositions(ctx, f, v.deletesOf(f), memory)
 		if err != nil {
@@ -153,11 +167,7 @@ func (t *Table) readLive(ctx context.Context, v *inventory, inputs []file, memor
 		}
 		err = t.readFile(ctx, f, t.layout, memory, func(reader *fileReader) error {
 			return reader.readLive(hidden, func(record *buffer.Record, positions []uint32) error {
-				select {
-				case to <- livePiece{i, record, positions}:
-				case <-ctx.Done():
-				}
-				return ctx.Err()
+				return found(livePiece{i, record, positions})
 			})
 		})
 		if err != nil {
